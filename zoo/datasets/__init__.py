@@ -1,0 +1,1 @@
+"""Published layouts, users' folders, generated shapes and the cache. Imports no TensorFlow."""

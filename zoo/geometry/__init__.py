@@ -1,0 +1,1 @@
+"""Shape files, sampling, spectra and rendering. Imports no TensorFlow."""

@@ -1,0 +1,1 @@
+"""The two papers' networks, as subclassed Keras models written in `keras.ops`."""

@@ -1,0 +1,1 @@
+"""One module per job: its batches, metrics, signatures and results."""
