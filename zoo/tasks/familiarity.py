@@ -1,0 +1,79 @@
+"""Telling a shape unlike the training data, by the distance of its summary vector from theirs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from zoo.tasks.predictor import Details
+
+_FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Familiarity:
+    """A Gaussian with a few principal directions, and one variance for all the others.
+
+    Attributes:
+        mean: [G].
+        axes: [R,G], orthonormal.
+        variances: [R+1]: along each axis, then across the rest.
+        limit: The distance past which a shape is unfamiliar.
+    """
+
+    mean: np.ndarray
+    axes: np.ndarray
+    variances: np.ndarray
+    limit: float = 1.0
+
+    @classmethod
+    def fit(cls, summaries: np.ndarray, margin: float = 1.25) -> "Familiarity":
+        """From the training shapes' `summaries` [n,G].
+
+        The limit is `margin` times what all but the oddest of them reach when left out of the fit.
+        """
+        summaries = summaries.astype(np.float64)
+        whole = cls._gaussian(summaries)
+        folds = np.arange(len(summaries)) % _FOLDS
+        if len(summaries) < 3:  # Too few to say what is usual.
+            return cls(whole.mean, whole.axes, whole.variances, 1e30)
+        distances = [
+            cls._gaussian(summaries[folds != fold]).distance(summaries[folds == fold])
+            for fold in np.unique(folds)
+        ]
+        limit = margin * float(np.quantile(np.concatenate(distances), 0.98))
+        return cls(whole.mean, whole.axes, whole.variances, max(limit, 1.0))
+
+    @classmethod
+    def _gaussian(cls, summaries: np.ndarray) -> "Familiarity":
+        count, size = summaries.shape
+        mean = summaries.mean(axis=0)
+        _, singular, axes = np.linalg.svd(summaries - mean, full_matrices=False)
+        rank, variances = min(24, count // 4, size - 1), singular**2 / count
+        rest = variances[rank:].sum() / (size - rank) + 1e-6 * np.mean(mean**2) + 1e-12
+        return cls(mean, axes[:rank], np.append(variances[:rank] + rest, rest))
+
+    def distance(self, summaries: np.ndarray) -> np.ndarray:
+        """The Mahalanobis distance [...] of `summaries` [...,G], as a root mean square."""
+        offsets = summaries - self.mean
+        along = (offsets @ self.axes.T) ** 2
+        across = np.maximum((offsets**2).sum(axis=-1) - along.sum(axis=-1), 0)
+        total = (along / self.variances[:-1]).sum(axis=-1) + across / self.variances[-1]
+        return np.sqrt(total / len(self.mean))
+
+    def is_unfamiliar(self, summary: np.ndarray) -> bool:
+        """Whether one shape's `summary` [G] is past the limit."""
+        return bool(self.distance(summary) > self.limit)
+
+    def to_details(self) -> Details:
+        return {
+            "mean": self.mean.round(6).tolist(),
+            "axes": self.axes.round(6).tolist(),
+            "variances": self.variances.tolist(),
+            "limit": self.limit,
+        }
+
+    @classmethod
+    def from_details(cls, details: Details) -> "Familiarity":
+        mean = np.array(details["mean"])
+        axes = np.array(details["axes"]).reshape(-1, len(mean))
+        return cls(mean, axes, np.array(details["variances"]), details["limit"])
