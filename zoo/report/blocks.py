@@ -20,6 +20,7 @@ class Scene:
         keypoints: [k,3], in the shape's coordinates.
         scores: [k], from 0 to 1: whether the shape has each keypoint.
         up: The axis that points up: "x", "y" or "z".
+        room: The shape is seen from inside, so its ceiling and nearest walls are cut away.
     """
 
     title: str
@@ -33,6 +34,7 @@ class Scene:
     up: str = "y"
     note: str = ""
     unfamiliar: bool = False
+    room: bool = False
 
 
 @dataclass(frozen=True, eq=False)
