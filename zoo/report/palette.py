@@ -5,6 +5,8 @@ from functools import cache
 import numpy as np
 
 GREY = (176, 179, 184)
+CLAY = (196, 203, 214)
+"""A shape that has no colours and no labels."""
 _DISTINCT = 1024
 _FIRST = "3d7dd8 f28e2b 3fae5a e0454b 9467d0 f0cf35 2fc0cf ee7fc0 96603c a9d65a 274690 0d7a6c"
 _RISING = "3b1f6b 3d4e9e 2b7fa8 22a58f 6cc65a d3df3a fdee7a"
@@ -50,9 +52,9 @@ def value_range(values: np.ndarray) -> tuple[float, float]:
     return low, high
 
 
-def ramp(signed: bool) -> np.ndarray:
-    """uint8 [256,3]: 255 steps of a colour scale, then grey for a missing value."""
-    stops = _parse(_SIGNED if signed else _RISING)
+def ramp(low: float, high: float) -> np.ndarray:
+    """uint8 [256,3]: 255 steps of the colour scale for a range, then grey for a missing value."""
+    stops = _parse(_SIGNED if low == -high != 0 else _RISING)
     at = np.linspace(0, len(stops) - 1, 255)
     steps = np.stack([np.interp(at, np.arange(len(stops)), channel) for channel in stops.T], axis=1)
     return np.concatenate([steps.round(), [GREY]]).astype(np.uint8)
@@ -67,4 +69,4 @@ def value_steps(values: np.ndarray, low: float, high: float) -> np.ndarray:
 def value_colours(values: np.ndarray) -> np.ndarray:
     """uint8 [E,3] for real values [E], over their own range; grey where one is not finite."""
     low, high = value_range(values)
-    return ramp(low == -high != 0)[value_steps(values, low, high)]
+    return ramp(low, high)[value_steps(values, low, high)]
