@@ -1,17 +1,20 @@
 """The Python interface. TensorFlow is imported only by the calls that need it."""
 
 import shutil
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from zoo.errors import InputError, ZooError
 from zoo.files import replacing
 from zoo.geometry.shape import Shape
+from zoo.quiet import import_tensorflow
 from zoo.tasks.predictor import Evaluation, Options, Predictor, Result, Runner, task_module
 from zoo.tasks.store import DESCRIPTION, WEIGHTS, Description, load_model, write_description
 
@@ -20,8 +23,10 @@ if TYPE_CHECKING:
 
 Location = str | PathLike[str]
 Source = Location | np.ndarray | Shape
+T = TypeVar("T")
 AXES = ("x", "y", "z")
 UNITS = ("m", "cm", "mm", "in", "ft")
+SWAPS = 3
 
 
 class Model:
@@ -47,7 +52,9 @@ class Model:
 
     def predict(self, source: Source, up: str | None = None, unit: str = "m") -> Result:
         """The result for a file, an array [N,3] or [N,6], or a `Shape`."""
-        return self.predictor.predict(as_shape(source), options(up, unit))
+        shape, said = as_shape(source), options(up, unit)
+        with _blaming(shape):
+            return self._ask(lambda predictor: predictor.predict(shape, said))
 
     def evaluate(
         self,
@@ -58,7 +65,8 @@ class Model:
         unit: str = "m",
     ) -> Evaluation:
         """The task's metrics on one split of a data set: "train", "val", "test" or "all"."""
-        return self.predictor.evaluate(existing_folder(data), split, category, options(up, unit))
+        root, said = existing_folder(data), options(up, unit)
+        return self._ask(lambda predictor: predictor.evaluate(root, split, category, said))
 
     def transfer(
         self,
@@ -69,7 +77,7 @@ class Model:
         method: str | None = None,
         up: str | None = None,
         unit: str = "m",
-    ) -> Callable[[Source], Result]:
+    ) -> "Carrier":
         """A function that carries one shape's labels or values to any other shape.
 
         Args:
@@ -92,6 +100,9 @@ class Model:
         """The `keras.Model` of a run or preset."""
         return load_model(_trained(self.folder or "the served model"))
 
+    def _ask(self, question: Callable[[Predictor], T]) -> T:
+        return question(self.predictor)
+
 
 class Carrier:
     """Takes a target as `Model.predict` does. `scene()` draws the painted source."""
@@ -100,7 +111,9 @@ class Carrier:
         self._transfer, self.scene = transfer, transfer.scene
 
     def __call__(self, target: Source) -> Result:
-        return self._transfer(as_shape(target))
+        shape = as_shape(target)
+        with _blaming(shape):
+            return self._transfer(shape)
 
 
 class Client(Model):
@@ -113,9 +126,11 @@ class Client(Model):
     """
 
     def __init__(self, address: str, name: str, **settings: Any) -> None:
+        import_tensorflow()
         from zoo.deploy.client import Connection
 
         self.connection = Connection(address, name, **settings)
+        self._swapping = threading.Lock()
         super().__init__(self.connection.description, self.connection)
 
     def close(self) -> None:
@@ -127,10 +142,26 @@ class Client(Model):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _ask(self, question: Callable[[Predictor], T]) -> T:
+        """Starts over with the new model's names and settings if the server swaps it midway."""
+        from zoo.deploy.client import ModelChangedError
+
+        for _ in range(SWAPS):
+            predictor = self.predictor
+            try:
+                return question(predictor)
+            except ModelChangedError:
+                with self._swapping:
+                    if self.predictor is predictor:
+                        self.connection = self.connection.latest()
+                        super().__init__(self.connection.description, self.connection)
+        return question(self.predictor)
+
 
 def load(model: Location) -> Model:
     """Opens a preset by its name, a run's folder, or an exported model."""
     folder = model_folder(model)
+    import_tensorflow()
     from zoo.deploy.local import open_model
 
     return Model(*open_model(folder), folder)
@@ -159,6 +190,7 @@ def train(
 
     path, root, said = find_config(config), existing_folder(data), options(up, unit)
     origin = None if start is None else _trained(model_folder(start))
+    import_tensorflow()
     from zoo.training.job import run_job
 
     run_job(path, gin, root, Path(out), category, said, origin)
@@ -168,6 +200,7 @@ def train(
 def export(model: Location, repo: Location, name: str | None = None) -> Path:
     """Writes the next version of `repo/name`, and returns it. `name` defaults to the model's."""
     folder = model_folder(model)
+    import_tensorflow()
     from zoo.deploy.export import export as write_version
 
     whole = folder.resolve()
@@ -175,11 +208,13 @@ def export(model: Location, repo: Location, name: str | None = None) -> Path:
     return write_version(folder, Path(repo), name or (whole.parent if is_version else whole).name)
 
 
-def serve(repo: Location, **settings: Any) -> Any:
-    """Serves every model in `repo`. The settings are those of `zoo.deploy.server.serve`."""
+def serve(repo: Location, **settings: Any) -> None:
+    """Serves `repo` until SIGTERM or SIGINT. Settings are those of `zoo.deploy.server.serve`."""
+    root = existing_folder(repo)
+    import_tensorflow()
     from zoo.deploy.server import serve as run_server
 
-    return run_server(Path(repo), **settings)
+    run_server(root, **settings)
 
 
 def info(source: Source) -> dict[str, Any]:
@@ -270,6 +305,17 @@ def existing_folder(location: Location) -> Path:
     if not path.is_dir():
         raise InputError(path, "is a file, not a folder" if path.exists() else "does not exist")
     return path
+
+
+@contextmanager
+def _blaming(shape: Shape) -> Iterator[None]:
+    """A graph that refuses a request does not know which file it came from."""
+    from zoo.deploy.session import RefusedError
+
+    try:
+        yield
+    except RefusedError as error:
+        raise InputError(shape.source, str(error)) from error
 
 
 def _trained(folder: Location) -> Path:
