@@ -43,9 +43,9 @@ def malformed(kind: str) -> Iterator[None]:
     """Wraps a library's reader, which reports damage as any exception at all."""
     try:
         yield
-    except (FormatError, MemoryError):
+    except (FormatError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
-    except Exception as error:
+    except BaseException as error:  # A panic in a Rust library is not an Exception.
         detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise FormatError(f"not a valid {kind} file: {detail[:160] or 'damaged'}") from error
 

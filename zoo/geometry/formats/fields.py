@@ -105,10 +105,11 @@ def colours_of(known: Mapping[str, np.ndarray]) -> np.ndarray | None:
     if "packed" not in known:
         return None
     packed = known["packed"]
-    # The Point Cloud Library keeps the three bytes in the bits of a float32.
-    if packed.dtype.kind == "f" and not (np.nan_to_num(packed) % 1 == 0).all():
+    # The Point Cloud Library keeps the three bytes in the bits of a float32. As text, they are
+    # written either as that float or as an integer.
+    if packed.dtype == np.float32 or not (packed == packed.astype(np.uint32)).all():
         packed = packed.astype(np.float32).view(np.uint32)
-    bits = np.nan_to_num(packed).astype(np.int64)
+    bits = packed.astype(np.uint32)
     return stacked([bits >> shift & 255 for shift in (16, 8, 0)], np.uint8)
 
 

@@ -108,6 +108,16 @@ def polygons(shape: Shape) -> tuple[np.ndarray, np.ndarray]:
     return corners, sizes
 
 
+def unstrip(corners: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Triangles [T,3] from strips, which end with their row or at an index of -1."""
+    corners = np.insert(corners.astype(np.int64), np.cumsum(sizes, dtype=np.int64), -1)
+    places = np.arange(len(corners))
+    odd = (places - np.maximum.accumulate(np.where(corners == -1, places, -1)))[:-2] % 2 == 0
+    a, b, c = corners[:-2], corners[1:-1], corners[2:]
+    triangles = np.stack([np.where(odd, b, a), np.where(odd, a, b), c], axis=1)
+    return triangles[(triangles != -1).all(axis=1)]
+
+
 def weld(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct points [N,3] of float corners [C,3] in order of first use, and indices [C]."""
     key = np.zeros(len(corners), np.uint64)

@@ -19,7 +19,7 @@ from zoo.geometry.formats.checks import (
     whole,
 )
 from zoo.geometry.formats.fields import by_role, colour_labels, colours_of, label_ids, named_cloud
-from zoo.geometry.formats.meshes import joined, with_faces
+from zoo.geometry.formats.meshes import joined, unstrip, with_faces
 from zoo.geometry.formats.text import Lines, blocks, quoted, runs
 from zoo.geometry.shape import Shape
 
@@ -72,7 +72,7 @@ def read(path: Path) -> Shape:
             labels = colour_labels(colours)
         shape = with_faces(shape, *_corners(found["face"]), labels)
     elif "tristrips" in found:
-        triangles = _unstrip(*_corners(found["tristrips"]))
+        triangles = unstrip(*_corners(found["tristrips"]))
         shape = with_faces(shape, triangles.ravel(), np.full(len(triangles), 3))
     return shape if shape.labels is None else replace(shape, label_names=names)
 
@@ -228,13 +228,3 @@ def _corners(element: _Element) -> tuple[np.ndarray, np.ndarray]:
         raise FormatError(f"its element {element.name!r} has no list of vertex_indices")
     corners, sizes = next(iter(element.lists.values()))
     return (whole(corners, "a vertex index") if corners.dtype.kind == "f" else corners), sizes
-
-
-def _unstrip(corners: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Triangles [T,3] from strips, which end with their row or at an index of -1."""
-    corners = np.insert(corners.astype(np.int64), np.cumsum(sizes, dtype=np.int64), -1)
-    places = np.arange(len(corners))
-    odd = (places - np.maximum.accumulate(np.where(corners == -1, places, -1)))[:-2] % 2 == 0
-    a, b, c = corners[:-2], corners[1:-1], corners[2:]
-    triangles = np.stack([np.where(odd, b, a), np.where(odd, a, b), c], axis=1)
-    return triangles[(triangles != -1).all(axis=1)]

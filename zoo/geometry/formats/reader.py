@@ -4,7 +4,7 @@ from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 
-from zoo.geometry.formats import arrays, obj, off, ply, stl, table
+from zoo.geometry.formats import arrays, gltf, las, obj, off, pcd, ply, stl, table, threemf
 from zoo.geometry.formats.checks import FormatError, finished, reading
 from zoo.geometry.shape import Shape
 
@@ -14,6 +14,12 @@ _READERS: dict[str, Callable[[Path], Shape]] = {
     ".obj": obj.read,
     ".ply": ply.read,
     ".stl": stl.read,
+    ".3mf": threemf.read,
+    ".gltf": gltf.read,
+    ".glb": gltf.read,
+    ".pcd": pcd.read,
+    ".las": las.read,
+    ".laz": las.read,
     ".npy": arrays.read_npy,
     ".npz": arrays.read_npz,
     **dict.fromkeys(TABLE_SUFFIXES, table.read),
@@ -48,4 +54,4 @@ def read_shape(path: str | PathLike[str]) -> Shape:
 
 def referenced_files(path: Path) -> tuple[Path, ...]:
     """The other files that `read_shape` would open for this one."""
-    return ()
+    return gltf.buffer_files(path) if path.suffix.lower() in (".gltf", ".glb") else ()
