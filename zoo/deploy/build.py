@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
@@ -45,6 +46,8 @@ def build(signatures: dict[str, Signature], folder: Path) -> None:
     # Folding rounds differently, which can reorder a detector's near-equal boxes.
     for fold in (True, False):
         saved = SavedModel(saved_model_schema_version=1, meta_graphs=[freeze(signatures, fold)])
+        for name, signature in signatures.items():
+            _name_dimensions(saved.meta_graphs[0].signature_def[name], signature, expected[name])
         (folder / GRAPH).write_bytes(saved.SerializeToString())
         session = Session(folder, gpu=False)
         faults = [
@@ -87,6 +90,22 @@ def differences(actual: Arrays, expected: Arrays) -> list[str]:
         if same.size and same.mean() < AGREEMENT:
             faults.append(f"{key} differs in {1 - same.mean():.1%} of its values")
     return faults
+
+
+def _name_dimensions(definition: SignatureDef, signature: Signature, outputs: Arrays) -> None:
+    """Names each free dimension of an output for the input whose same dimension it follows.
+
+    A batching server returns those at the padded length, and the name tells a client what to cut.
+    """
+    for key, array in outputs.items():
+        shape = definition.outputs[key].tensor_shape
+        if shape.unknown_rank:
+            shape.CopyFrom(tf.TensorShape([None] * array.ndim).as_proto())
+        for source, given in reversed(_example(signature).items()):
+            for axis in range(1, min(array.ndim, given.ndim)):
+                free = shape.dim[axis].size < 0 and signature.inputs[source].shape[axis] is None
+                if free and array.shape[axis] == given.shape[axis]:
+                    shape.dim[axis].name = source
 
 
 def _example(signature: Signature) -> Arrays:

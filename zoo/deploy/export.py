@@ -17,6 +17,8 @@ from zoo.deploy.tensors import warm_up
 from zoo.errors import InputError
 from zoo.tasks.store import DESCRIPTION, Description, read_description
 
+_MAX_ROWS = 1024
+
 
 def export(model_folder: str | Path, repo: str | Path, name: str) -> Path:
     """Writes `repo/name/<next version>`, lists it in `repo/models.config`, and returns it.
@@ -74,7 +76,9 @@ def _add_description(meta: MetaGraphDef, description: Description) -> None:
     """
     with tf.Graph().as_default() as graph, tf.name_scope(DESCRIBE):
         rows = tf.compat.v1.placeholder(tf.int32, [None], "rows")
-        text = tf.fill(tf.shape(rows), description.to_json())
+        limit = f"a request may hold at most {_MAX_ROWS} rows"
+        with tf.control_dependencies([tf.Assert(tf.size(rows) <= _MAX_ROWS, [limit])]):
+            text = tf.fill(tf.shape(rows), description.to_json())
     meta.graph_def.node.extend(graph.as_graph_def().node)
     definition = meta.signature_def[DESCRIBE]
     definition.method_name = PREDICT_METHOD

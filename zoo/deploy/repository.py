@@ -15,7 +15,7 @@ def versions(model: Path) -> dict[int, Path]:
     """A model's version folders, by number."""
     try:
         numbered = [path for path in model.iterdir() if path.name.isascii() and path.name.isdigit()]
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, PermissionError):  # Such as lost+found.
         return {}
     return {int(path.name): path for path in numbered}
 
@@ -24,7 +24,7 @@ def check_name(name: str) -> None:
     """A name must be one folder of the repository, and one segment of a REST path."""
     if not name.isprintable() or name[:1] in ". " or set(name) & set("/\\:") or name == CONFIG:
         raise ZooError(
-            f"{name!r} cannot name a model: use a plain folder name, without / \\ : or a leading dot"
+            f"{name!r} cannot name a model: use a folder name without / \\ : or a leading dot"
         )
 
 

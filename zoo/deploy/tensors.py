@@ -14,6 +14,15 @@ from zoo.datasets.cache import Arrays
 from zoo.deploy.session import DEFAULT, WARMUP, RefusedError, Session
 from zoo.errors import InputError
 
+MARK_HEADER = "zoo-description"
+"""Metadata on the embedded server's replies: a hash of the answering version's description."""
+_FIELDS = {
+    "float64": "double_val",
+    "int64": "int64_val",
+    "bool": "bool_val",
+    **dict.fromkeys(["int32", "int16", "int8", "uint16", "uint8"], "int_val"),
+}
+
 
 def encode(arrays: Arrays, protos: Mapping[str, TensorProto], typed: bool = False) -> None:
     """Fills a message's map of tensors.
@@ -30,20 +39,12 @@ def encode(arrays: Arrays, protos: Mapping[str, TensorProto], typed: bool = Fals
         if array.dtype == object:
             proto.string_val.extend(array.ravel())
         elif typed and array.dtype == np.float32:
-            # Packed floats are the array's own bytes: parsing them beats `extend` a hundredfold.
+            # Packed floats are the array's own bytes: parsing them is far quicker than `extend`.
             proto.MergeFromString(_packed(TensorProto.FLOAT_VAL_FIELD_NUMBER, array.tobytes()))
         elif typed and array.dtype.name in _FIELDS:
             getattr(proto, _FIELDS[array.dtype.name]).extend(array.ravel().tolist())
         else:
             proto.tensor_content = array.tobytes()
-
-
-_FIELDS = {
-    "float64": "double_val",
-    "int64": "int64_val",
-    "bool": "bool_val",
-    **dict.fromkeys(["int32", "int16", "int8", "uint16", "uint8"], "int_val"),
-}
 
 
 def _packed(field: int, content: bytes) -> bytes:

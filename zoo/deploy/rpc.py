@@ -1,0 +1,87 @@
+"""TF Serving's gRPC services."""
+
+import logging
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import grpc
+from tensorflow_serving.apis import model_service_pb2_grpc, prediction_service_pb2_grpc
+from tensorflow_serving.apis.get_model_metadata_pb2 import (
+    GetModelMetadataRequest,
+    GetModelMetadataResponse,
+)
+from tensorflow_serving.apis.get_model_status_pb2 import (
+    GetModelStatusRequest,
+    GetModelStatusResponse,
+)
+from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
+
+from zoo.deploy.manager import Manager
+from zoo.deploy.session import DEFAULT, RefusedError
+from zoo.deploy.tensors import MARK_HEADER, decode, encode
+
+WORKERS = 16
+log = logging.getLogger(__name__)
+
+
+def grpc_server(manager: Manager, max_bytes: int) -> grpc.Server:
+    """A server with both services, and no port yet."""
+    options = [
+        ("grpc.max_receive_message_length", max_bytes),
+        ("grpc.so_reuseport", 0),  # Otherwise two servers would silently share one port.
+    ]
+    server = grpc.server(ThreadPoolExecutor(WORKERS, "zoo-grpc"), options=options)
+    services = _Services(manager, max_bytes)
+    prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(services, server)
+    model_service_pb2_grpc.add_ModelServiceServicer_to_server(services, server)
+    return server
+
+
+class _Services(
+    prediction_service_pb2_grpc.PredictionServiceServicer,
+    model_service_pb2_grpc.ModelServiceServicer,
+):
+    def __init__(self, manager: Manager, max_bytes: int) -> None:
+        self._manager, self._max_bytes = manager, max_bytes
+
+    def Predict(self, request: PredictRequest, context: grpc.ServicerContext) -> PredictResponse:
+        with _statuses(context):
+            version, session = self._manager.find(request.model_spec)
+            signature = request.model_spec.signature_name or DEFAULT
+            session.specs(signature)  # An unknown signature is reported ahead of its inputs.
+            inputs = decode(request.inputs, self._max_bytes)
+            outputs = self._manager.predict(session, signature, inputs, request.output_filter)
+            reply = PredictResponse()
+            spec = reply.model_spec
+            spec.name, spec.signature_name = request.model_spec.name, signature
+            spec.version.value = version.number
+            encode(outputs, reply.outputs, typed=True)
+            context.set_trailing_metadata([(MARK_HEADER, version.mark)])
+            return reply
+
+    def GetModelMetadata(
+        self, request: GetModelMetadataRequest, context: grpc.ServicerContext
+    ) -> GetModelMetadataResponse:
+        with _statuses(context):
+            if set(request.metadata_field) != {"signature_def"}:
+                raise RefusedError('metadata_field must be "signature_def", the only one there is')
+            return self._manager.metadata(request.model_spec)
+
+    def GetModelStatus(
+        self, request: GetModelStatusRequest, context: grpc.ServicerContext
+    ) -> GetModelStatusResponse:
+        with _statuses(context):
+            return self._manager.status(request.model_spec)
+
+
+@contextmanager
+def _statuses(context: grpc.ServicerContext) -> Iterator[None]:
+    try:
+        yield
+    except RefusedError as error:
+        # The message travels in a header, and a client drops those over 8 KiB.
+        context.abort(grpc.StatusCode[error.status], str(error)[:600])
+    except Exception as error:
+        log.exception("a request failed")
+        context.abort(grpc.StatusCode.INTERNAL, repr(error)[:600])
