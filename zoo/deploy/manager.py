@@ -9,7 +9,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tensorflow_serving.apis import status_pb2
 from tensorflow_serving.apis.get_model_metadata_pb2 import GetModelMetadataResponse, SignatureDefMap
 from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusResponse, ModelVersionStatus
 from tensorflow_serving.apis.model_pb2 import ModelSpec
@@ -133,7 +132,7 @@ class Manager:
             if wanted in (None, number):
                 state = ModelVersionStatus.AVAILABLE if version.session else ModelVersionStatus.END
                 status = reply.model_version_status.add(version=number, state=state).status
-                status.error_code = status_pb2.UNKNOWN if version.error else status_pb2.OK
+                status.error_code = "UNKNOWN" if version.error else "OK"
                 status.error_message = version.error
         if not reply.model_version_status:
             raise self._not_found(spec.name, wanted)

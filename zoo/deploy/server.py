@@ -1,5 +1,6 @@
 """The embedded server: TF Serving's protocol over a repository, in this process."""
 
+import gc
 import logging
 import os
 import shutil
@@ -118,6 +119,7 @@ def serve(
     """
     if stock:
         _become_stock(Path(repo), host, port, rest_port)
+    gc.freeze()  # Collecting an old version then stalls requests for less: imports are skipped.
     server = Server(repo, host=host, port=port, rest_port=rest_port, max_request_mb=max_request_mb)
     asked = threading.Event()
     before = {
