@@ -33,10 +33,10 @@ def curves_picture(curves: Curves) -> Image.Image:
     right, top, bottom, fine = 690, 12, 372, 3
 
     def across(values: np.ndarray | list[float]) -> np.ndarray:
-        return np.interp(values, [x_ticks[0], x_ticks[-1]], [left, right])
+        return np.interp(np.asarray(values), [x_ticks[0], x_ticks[-1]], [left, right])
 
     def down(values: np.ndarray | list[float]) -> np.ndarray:
-        return np.interp(values, [y_ticks[0], y_ticks[-1]], [bottom, top])
+        return np.interp(np.asarray(values), [y_ticks[0], y_ticks[-1]], [bottom, top])
 
     # Pillow does not smooth lines, so they are drawn large and reduced.
     large = Canvas(720 * fine, 424 * fine)
@@ -51,7 +51,7 @@ def curves_picture(curves: Curves) -> Image.Image:
         for run in np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1):
             if len(run) == 1:
                 large.draw.circle(path[run[0]].tolist(), 3 * fine, colour)
-            else:
+            elif len(run):
                 large.draw.line(path[run].ravel().tolist(), colour, 2 * fine + 1, "curve")
 
     canvas = Canvas(720, 424)

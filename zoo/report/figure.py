@@ -91,7 +91,7 @@ def figure_of(scene: Scene, max_triangles: int, max_points: int) -> Figure:
         order = np.argsort(cell, kind="stable")
         points, vertices = points[order], vertices[order]
         spacing = np.sqrt((cell.max() + 1) / len(points)) * 2 / cells
-        elements, radius = vertices, float(min(spacing * (0.85 if scene.room else 0.7), 0.04))
+        elements, radius = vertices, float(min(spacing * (1.0 if scene.room else 0.62), 0.035))
 
     cutaway = None
     if scene.room and len(points):

@@ -20,10 +20,11 @@ def _parse(codes: str) -> np.ndarray:
 @cache
 def _table(count: int) -> np.ndarray:
     """uint8 [count,3]: each colour after the first few is the farthest from all before it."""
-    levels = np.linspace(30, 245, 14).round()
+    levels = np.linspace(50, 235, 14).round()
     grid = np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(-1, 3)
-    # Greys mean "no label", and shading is lost on very dark colours.
-    grid = grid[(np.ptp(grid, axis=1) > 45) & (grid.max(axis=1) > 110)]
+    # Greys mean "no label", neon tires the eye, and shading is lost on very dark colours.
+    chroma = np.ptp(grid, axis=1)
+    grid = grid[(chroma > 45) & (chroma < 160) & (grid.max(axis=1) > 110)]
     colours = list(_parse(_FIRST))
     gaps = np.full(len(grid), np.inf)
     for index in range(count):
@@ -49,7 +50,7 @@ def value_range(values: np.ndarray) -> tuple[float, float]:
     low, high = float(finite.min()), float(finite.max())
     if min(-low, high) > 0.1 * (high - low):
         return -max(-low, high), max(-low, high)
-    return low, high
+    return (0.0 if abs(low) < 1e-3 * high else low), high
 
 
 def ramp(low: float, high: float) -> np.ndarray:

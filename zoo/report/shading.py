@@ -133,7 +133,7 @@ def _occlusion(depth: np.ndarray, pixel: float, is_mesh: bool) -> np.ndarray:
     Opposite neighbours are averaged, so that a plane at any slant stays clean. Clouds have no
     normals and owe all their relief to this, so their slopes are darkened too.
     """
-    reaches, pad = (1, 4, 11), 11
+    reaches, pad = (1, 3, 6), 6
     covered = np.isfinite(depth)
     around = np.pad(np.minimum(depth, np.float32(3)), pad, constant_values=3)
     rows, columns = np.nonzero(covered)
@@ -147,7 +147,7 @@ def _occlusion(depth: np.ndarray, pixel: float, is_mesh: bool) -> np.ndarray:
             if not is_mesh and reach == 1:
                 dark += (np.maximum(one, other) / np.float32(pixel * 3)).clip(0, 1.2)
     shade = np.full(depth.shape, 255, np.uint8)
-    shade[covered] = 255 * np.exp(-dark * (0.07 if is_mesh else 0.1))
+    shade[covered] = 255 * np.exp(-dark * (0.06 if is_mesh else 0.1))
     return shade
 
 

@@ -25,7 +25,7 @@ def number_text(value: object) -> str:
         return plain(value)
     if math.isnan(value):
         return "-"
-    return f"{value:.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+    return f"{value:.0f}" if 1e3 <= abs(float(value)) < 1e12 else f"{value:.4g}"
 
 
 def ticks(values: np.ndarray) -> list[float]:

@@ -44,6 +44,10 @@ def airplane(rng: np.random.Generator) -> Generated:
     level = radius * rng.uniform(-0.6, 0.6)
     root = np.array([0.55 * radius, level, rng.uniform(-0.08, 0.02 if delta else 0.2)])
     tip = root + np.array([span, span * rng.uniform(-0.04, 0.16), -sweep])
+    # A section just under the body's skin lets the hidden stretch before it be dropped.
+    skin = 0.97 * np.sqrt(radius**2 - (abs(level) + 0.011) ** 2)
+    t = np.append(0, np.linspace(max((skin - root[0]) / span, 1e-3), 1, 8))[:, None]
+    sections = (1 - t * (1 - taper)) * [chord, 0.011]
 
     fin_chord, fin_height = rng.uniform(0.04, 0.075), rng.uniform(0.11, 0.22)
     fin_root = np.array([0, 0.7 * radius, -0.49 + fin_chord])
@@ -67,8 +71,7 @@ def airplane(rng: np.random.Generator) -> Generated:
 
     for name, x in SIDES.items():
         flip = np.array([x, 1, 1])
-        ends, size = (root * flip, tip * flip), [chord, 0.011]
-        lofts.append(bar("wing", ALONG_X, *ends, size, ROUND, taper=taper, sections=8))
+        lofts.append(Loft("wing", ALONG_X, (root + t * (tip - root)) * flip, sections))
         marks[f"wing_{name}"] = tip * flip
         if not delta:
             ends, size = (tail_root * flip, tail_tip * flip), [0.7 * fin_chord, 0.006]

@@ -124,8 +124,8 @@ def _legs(rng: np.random.Generator, top: Loft, style: str, radius: float) -> Bui
     marks = dict(zip(FEET, feet, strict=True))
     if style == "panels":
         ends = [(hips[n] * [1, 1, 0], feet[n] * [1, 1, 0]) for n in (0, 1)]
-        size, taper = [0.6 * radius, hip[2]], [1, feet[0, 2] / hip[2]]
-        return [bar("leg", ALONG_Y, *end, size, taper=taper, sides=8) for end in ends], marks
+        size, flare = [0.6 * radius, hip[2]], [1, feet[0, 2] / hip[2]]
+        return [bar("leg", ALONG_Y, *end, size, taper=flare, sides=8) for end in ends], marks
     taper = 1.0 if style == "sled" else rng.uniform(0.55, 1)
     lofts = [
         bar("leg", ALONG_Y, start, end, radius, power, taper=taper, sections=6)

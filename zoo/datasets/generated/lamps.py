@@ -1,4 +1,4 @@
-"""Table, floor and desk lamps, in metres."""
+"""Table, floor, desk and ceiling lamps, in metres."""
 
 import numpy as np
 
@@ -26,23 +26,25 @@ KEYPOINTS = (
 
 
 def lamp(rng: np.random.Generator) -> Generated:
-    """An upright lamp, or one whose jointed stem reaches forwards."""
+    """A lamp that stands upright, hangs from its base, or reaches out on a jointed stem."""
     width, rise = rng.uniform(0.08, 0.18), rng.choice([0.03, 0.04, 0.14]) * rng.uniform(0.6, 1.5)
-    neck = np.array([0, rise, 0])
+    style = rng.choice(["upright", "hanging", "jointed"], p=[0.4, 0.25, 0.35])
+    hangs = style == "hanging"
+    neck = np.array([0, -min(rise, 0.04) if hangs else rise, 0])
     power, taper = rng.choice([ROUND, ROUND, SQUARE]), rng.uniform(0.3, 1)
     base = bar("base", ALONG_Y, [0, 0, 0], neck, width, power, taper=taper, sections=3, sides=16)
     lofts, marks = [base], {f"base_{name}": base.rim(0, *to) for name, to in COMPASS.items()}
 
     radius, length = rng.uniform(0.008, 0.018), rng.uniform(0.15, 0.9)
-    if rng.random() < 0.55:
+    if style != "jointed":
         t = np.linspace(0, 1, 11)[:, None]
         swell = np.exp(-(((t - rng.uniform(0.25, 0.6)) / rng.uniform(0.1, 0.25)) ** 2))
         profile = radius + swell * rng.uniform(0.015, 0.06) * (rng.random() < 0.5)
-        stem = Loft("stem", ALONG_Y, neck + t * [0, length, 0], profile)
+        stem = Loft("stem", ALONG_Y, neck + t * [0, -length if hangs else length, 0], profile)
         lofts.append(stem)
         opening = np.array([0, -1.0, 0])
         drop, mouth = rng.uniform(0.1, 0.36), rng.uniform(0.09, 0.26)
-        crown = stem.centres[-1] - drop * opening
+        crown = stem.centres[-1] - (0 if hangs else drop) * opening
     else:
         drop, mouth = rng.uniform(0.09, 0.2), rng.uniform(0.06, 0.14)
         elbow = neck + (length + drop) * np.array([0, 1, -rng.uniform(0, 0.4)])

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,7 +66,7 @@ class _Room:
         return _Place(corner, side * np.pi / 2), self.size[side % 2]
 
     def by_wall(self) -> _Place:
-        start, length = self.wall(self.rng.integers(4))
+        start, length = self.wall(int(self.rng.integers(4)))
         return start.moved(self.rng.uniform(0, length), 0)
 
     def anywhere(self) -> _Place:
@@ -154,9 +155,9 @@ def _box(low: ArrayLike, high: ArrayLike) -> Mesh:
     return bar("", ALONG_Z, middle - rise, middle + rise, half[:2], SQUARE, sections=2).mesh()
 
 
-def _model(kind: str, seed: int, size: ArrayLike) -> Mesh:
+def _model(kind: str, rng: np.random.Generator, size: ArrayLike) -> Mesh:
     """A generated shape of the given width, depth and height, standing Z up and facing +y."""
-    shape = generate(kind, seed).shape
+    shape = generate(kind, int(rng.integers(2**31))).shape
     low, high = shape.bounds
     unit = (shape.points - low) / (high - low) - [0.5, 0, 0.5]
     return unit[:, [0, 2, 1]] * [-1, 1, 1] * np.asarray(size), shape.triangles
@@ -177,14 +178,15 @@ def _shell(room: _Room) -> None:
 
 def _fittings(room: _Room) -> None:
     rng, height = room.rng, room.size[2]
-    wanted = [
+    # Each class, how many, its least and greatest size, and its height above the floor.
+    wanted: list[tuple[str, SupportsIndex, list[float], list[float], float]] = [
         ("door", 1, [0.8, 0.04, 2.0], [1.1, 0.08, 2.2], 0.0),
         ("column", rng.choice(3, p=[0.6, 0.3, 0.1]), [0.3, 0.15, height], [0.7, 0.5, height], 0.0),
         ("window", rng.integers(3), [0.8, 0.03, 0.9], [2.2, 0.06, 1.5], 0.9),
         ("board", rng.integers(3), [0.9, 0.03, 0.8], [2.4, 0.05, 1.2], 0.95),
     ]
     if rng.random() < 0.25:
-        start, length = room.wall(rng.integers(4))
+        start, length = room.wall(int(rng.integers(4)))
         low, high = [0, 0, height - rng.uniform(0.2, 0.3)], [length, rng.uniform(0.2, 0.5), height]
         room.claim(start, low, high, solid=True)
         room.add("beam", start, [_box(low, high)], room.objects[1][2])
@@ -205,7 +207,7 @@ def _furniture(room: _Room) -> None:
     rng, area = room.rng, room.size[0] * room.size[1]
     # Real rooms repeat one model in one colour, which is what makes instances hard to tell apart.
     chair_size = rng.uniform([0.45, 0.48, 0.8], [0.65, 0.65, 1.1])
-    chair, cloth = _model("chair", rng.integers(2**31), chair_size), room.paint(25, 130)
+    chair, cloth = _model("chair", rng, chair_size), room.paint(25, 130)
     wood = room.paint(90, 200)
     for _ in range(rng.integers(3, 5 + int(area / 3))):
         size = rng.uniform([1.0, 0.6, 0.7], [2.4, 1.1, 0.78])
@@ -213,7 +215,7 @@ def _furniture(room: _Room) -> None:
         place = room.by_wall().moved(0, half[1] + 0.1) if desk else room.anywhere()
         if not room.claim(place, -half, size - half):
             continue
-        room.add("table", place, [_model("table", rng.integers(2**31), size)], wood)
+        room.add("table", place, [_model("table", rng, size)], wood)
         seats = max(int(size[0] / 0.8), 1)
         for x in (np.arange(seats) + 0.5) / seats * size[0] - half[0]:
             for side in (1,) if desk else (1, -1):
@@ -238,7 +240,7 @@ def _clutter(room: _Room, place: _Place) -> None:
     low, high = size * [-0.5, -0.5, 0], size * [0.5, 0.5, 1]
     if room.claim(place, low, high):
         lamp = room.rng.random() < 0.25
-        mesh = _model("lamp", room.rng.integers(2**31), size) if lamp else _box(low, high)
+        mesh = _model("lamp", room.rng, size) if lamp else _box(low, high)
         room.add("clutter", place, [mesh], room.paint(tint=50))
 
 

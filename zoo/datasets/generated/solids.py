@@ -74,13 +74,13 @@ class Loft:
         return points, triangles if travel * np.linalg.det(self.frame) > 0 else triangles[:, ::-1]
 
     def contains(self, points: np.ndarray) -> np.ndarray:
-        """bool [N]: the points [N,3] in the solid, or on one of its two flat ends."""
+        """bool [N]: the points [N,3] in the solid or on it."""
         local, centres = points @ self.frame.T, self.centres @ self.frame.T
         order = np.argsort(centres[:, 2])
         stations, along = centres[order, 2], local[:, 2]
         u, v, a, b = (np.interp(along, stations, c[order]) for c in (*centres.T[:2], *self.radii.T))
         reach = np.linalg.norm([(local[:, 0] - u) / a, (local[:, 1] - v) / b], self.power, axis=0)
-        return (reach < 0.999) & (along > stations[0] - 1e-9) & (along < stations[-1] + 1e-9)
+        return (reach < 1 + 1e-9) & (along > stations[0] - 1e-9) & (along < stations[-1] + 1e-9)
 
 
 @cache

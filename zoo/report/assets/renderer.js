@@ -35,8 +35,10 @@ void main() {
     normal = normalize(vec3(offset, rise + 0.025 / radius));
   }
   float light = 0.5 + 0.46 * max(dot(normal, vec3(-0.42, 0.66, 0.62)), 0.0) + 0.16 * abs(normal.z);
-  pixel = vec4(paint * light * (radius > 0.0 ? 1.1 : 1.0), 1);
-  gl_FragDepth = 0.5 - (seen.z + rise * radius) / 2.5;
+  float depth = 0.5 - (seen.z + rise * radius) / 2.5;
+  gl_FragDepth = depth;
+  // A script cannot read the depth buffer, so alpha holds a copy.
+  pixel = vec4(paint * light * (radius > 0.0 ? 1.1 : 1.0), depth);
 }`;
 
 const SHADE_VERTEX = `
@@ -53,11 +55,11 @@ float depth(ivec2 at) {
 }
 void main() {
   ivec2 at = ivec2(gl_FragCoord.xy);
-  pixel = texelFetch(colours, at, 0);
+  pixel = vec4(texelFetch(colours, at, 0).rgb, 1);
   float here = depth(at), dark = 0.0;
   if (here > 2.49) return;
   for (int n = 0; n < 6; n++) {
-    int reach = n < 2 ? 1 : n < 4 ? 4 : 11;
+    int reach = n < 2 ? 1 : n < 4 ? 3 : 6;
     ivec2 move = reach * fine * ivec2(n % 2, 1 - n % 2);
     float one = here - depth(at + move), other = here - depth(at - move);
     dark += clamp((one + other) / (float(reach) * pixelSize * 5.0), 0.0, 1.0);
@@ -170,5 +172,14 @@ class Renderer {
     gl.uniform1f(shade.at("slopes"), model.radius ? 1 : 0);
     gl.drawArrays(gl.TRIANGLES, 0, 3);
     return this.canvas;
+  }
+
+  /** How near the last drawing's surface is around one of its pixels, at the farthest. */
+  surfaceAt(x, y) {
+    const gl = this.gl;
+    const patch = new Uint8Array(4 * 7 * 7).fill(255);
+    gl.bindFramebuffer(gl.FRAMEBUFFER, this.frame);
+    gl.readPixels(x - 3, this.canvas.height - y - 3, 7, 7, gl.RGBA, gl.UNSIGNED_BYTE, patch);
+    return 2.5 * (0.5 - Math.max(...patch.filter((_, at) => at % 4 === 3)) / 255);
   }
 }

@@ -28,8 +28,8 @@ class Viewer {
     const icon = graphic("svg", { viewBox: "0 0 22 22" }, graphic("path", { d: ENLARGE }));
     const enlarge = element("button", { title: "Enlarge or shrink" }, icon);
     enlarge.onclick = () => card.classList.toggle("large") && this.canvas.focus();
-    card.querySelector(".head").append(this.select, enlarge);
-    card.append(element("div", { class: "stage" }, this.canvas), this.legend);
+    card.querySelector(".head").append(enlarge);
+    card.append(element("div", { class: "stage" }, this.canvas, this.select), this.legend);
     this.listen();
     this.resizing = new ResizeObserver(() => this.redraw());
   }
@@ -114,7 +114,7 @@ class Viewer {
     };
     canvas.onpointerdown = (event) => {
       pointers.set(event.pointerId, [event.clientX, event.clientY]);
-      if (event.isTrusted) canvas.setPointerCapture(event.pointerId);
+      canvas.setPointerCapture(event.pointerId);
     };
     canvas.onpointerup = canvas.onpointercancel = (event) => pointers.delete(event.pointerId);
     canvas.onpointermove = (event) => {
@@ -188,12 +188,15 @@ class Viewer {
     for (const { key, at } of seen.sort((a, b) => a.at[2] - b.at[2])) {
       const x = width / 2 + (at[0] + this.pan[0]) * this.scale;
       const y = height / 2 - (at[1] + this.pan[1]) * this.scale;
+      const surface = Renderer.shared.surfaceAt(x * fine, y * fine);
+      const solid = at[2] > surface - 0.08 - 2 * model.radius;
+      const [fillStyle, strokeStyle] = solid ? [css(key.colour), "#fff"] : ["#fff", css(key.colour)];
       context.beginPath();
-      context.arc(x, y, Math.max(9 + 2 * at[2], 7), 0, 2 * Math.PI);
-      Object.assign(context, { fillStyle: css(key.colour), strokeStyle: "#fff", lineWidth: 1.5 });
+      context.arc(x, y, 9, 0, 2 * Math.PI);
+      Object.assign(context, { fillStyle, strokeStyle, lineWidth: 1.5 });
       context.fill();
       context.stroke();
-      context.fillStyle = inkOn(key.colour);
+      context.fillStyle = solid ? inkOn(key.colour) : "#68707d";
       context.fillText(key.number, x, y + 0.5);
     }
     this.card.classList.add("drawn");
