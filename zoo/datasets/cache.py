@@ -66,19 +66,34 @@ def cached(recipe: str, key: str, derive: Callable[[], Arrays], compress: bool =
     path = cache_root() / "arrays" / name[:2] / f"{name[2:40]}.npz"
     try:
         with path.open("rb") as file, np.load(file) as stored:
-            return dict(stored)
+            arrays = dict(stored)
+            # The members have checksums, but the list of them has none.
+            if stored.zip.comment == _layout(arrays):
+                return arrays
     except Exception as error:  # Damage surfaces as any of a dozen zip, zlib and header errors.
         log.debug("deriving %s: %r", path, error)
-    arrays = derive()
-    method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+    arrays = {field: np.asarray(array) for field, array in derive().items()}
+    try:
+        _store(path, arrays, zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED)
+    except OSError as error:
+        cause = f"cannot be written ({error.strerror}); set ZOO_CACHE to another folder"
+        raise ZooError(f"the cache in {cache_root()} {cause}") from error
+    return arrays
+
+
+def _store(path: Path, arrays: Arrays, method: int) -> None:
     with (
         replacing(path, durable=False) as partial,
         zipfile.ZipFile(partial, "w", method, compresslevel=1) as archive,
     ):
+        archive.comment = _layout(arrays)
         for field, array in arrays.items():
             with archive.open(f"{field}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
-    return arrays
+
+
+def _layout(arrays: Arrays) -> bytes:
+    return repr([(field, a.shape, a.dtype.str) for field, a in arrays.items()]).encode()
 
 
 class Prepared(Generic[T]):
