@@ -77,7 +77,9 @@ def dictionary_signatures(
         functions = tf.where(real_rows(points, counts), functions, 0.0)
         finite = tf.reduce_all(tf.math.is_finite(functions))
         functions = _after({"functions must be finite": finite}, functions)
-        coefficients, reconstruction = model.project(encoded["dictionary"], functions)
+        coefficients, reconstruction = model.project(
+            encoded["dictionary"], functions, encoded.get("weights")
+        )
         return {"coefficients": coefficients, "reconstruction": reconstruction}
 
     rng = np.random.default_rng(0)
