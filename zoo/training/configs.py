@@ -88,7 +88,8 @@ def parsed(config: str | PathLike[str], bindings: Sequence[str] = ()) -> Iterato
 
 def first_line(error: BaseException) -> str:
     """An error's own message, without the call sites that gin appends to it."""
-    return str(error).strip().partition("\n")[0] or type(error).__name__
+    text = error.args[0] if isinstance(error, KeyError) and error.args else error
+    return str(text).strip().partition("\n")[0] or type(error).__name__
 
 
 def _sections(path: Path, parents: tuple[Path, ...] = ()) -> Iterator[tuple[Path, str]]:

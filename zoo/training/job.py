@@ -16,9 +16,9 @@ import tensorflow as tf
 from zoo.errors import InputError, ZooError
 from zoo.tasks.base import Plan
 from zoo.tasks.predictor import Options
-from zoo.tasks.store import load_model, read_description, save_model
+from zoo.tasks.store import WEIGHTS, load_model, read_description, save_model
 from zoo.training.loop import LOST_WORKER, Trainer
-from zoo.training.run import Record, Run, detail_hashes, open_run
+from zoo.training.run import Record, Run, detail_hashes, open_run, writing
 from zoo.training.settings import Settings, configured, precision
 from zoo.training.strategies import choose_strategy, from_chief, is_chief
 
@@ -134,7 +134,8 @@ def _finish(run: Run, settings: Settings, model: keras.Model, measured: dict[str
     assert run.record is not None
     details = settings.task.finish(model)
     run.write("config.gin", gin.operative_config_str().encode())
-    save_model(run.folder, settings.task.name, model, details | run.users_details())
+    with writing(run.folder / WEIGHTS):
+        save_model(run.folder, settings.task.name, model, details | run.users_details())
     run.write_record(
         replace(run.record, finished=True, details=detail_hashes(details), measured=measured)
     )

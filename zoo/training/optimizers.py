@@ -53,5 +53,5 @@ def staircase(
 
 
 @gin.configurable
-def constant(step: int, steps: int, steps_per_epoch: float) -> float:
+def flat(step: int, steps: int, steps_per_epoch: float) -> float:
     return 1.0

@@ -10,6 +10,8 @@ import tensorflow as tf
 from tensorboard.summary.writer.record_writer import RecordWriter
 from tqdm import tqdm
 
+from zoo.training.run import writing
+
 LOG_SECONDS = 30.0
 log = logging.getLogger(__name__)
 
@@ -18,9 +20,11 @@ class Progress:
     """A bar on a terminal, or else a line of log now and then, and an event file in `folder`."""
 
     def __init__(self, folder: Path, first: int, steps: int) -> None:
-        folder.mkdir(exist_ok=True)
         name = f"events.out.tfevents.{time.time_ns()}.{uuid.uuid4().hex[:8]}"
-        self._events = RecordWriter((folder / name).open("wb", buffering=0))
+        self._path = folder / name
+        with writing(self._path):
+            folder.mkdir(exist_ok=True)
+            self._events = RecordWriter(self._path.open("wb", buffering=0))
         self._write(file_version="brain.Event:2")
         # TensorBoard drops what a killed run logged after its last checkpoint.
         restart = tf.compat.v1.SessionLog(status=tf.compat.v1.SessionLog.START)
@@ -49,4 +53,6 @@ class Progress:
         self._events.close()
 
     def _write(self, **fields: object) -> None:
-        self._events.write(tf.compat.v1.Event(wall_time=time.time(), **fields).SerializeToString())
+        event = tf.compat.v1.Event(wall_time=time.time(), **fields)
+        with writing(self._path):
+            self._events.write(event.SerializeToString())

@@ -92,12 +92,8 @@ class Run:
         self.record = record
 
     def write(self, name: str, content: bytes) -> None:
-        try:
-            with replacing(self.folder / name) as partial:
-                partial.write_bytes(content)
-        except OSError as error:
-            cause = f"cannot be written: {error.strerror}; the last checkpoint is whole"
-            raise InputError(self.folder / name, cause) from error
+        with writing(self.folder / name), replacing(self.folder / name) as partial:
+            partial.write_bytes(content)
 
     def read_checkpoint(self) -> bytes:
         """What `pack` made, or nothing for a run that has not begun."""
@@ -148,6 +144,16 @@ def open_run(folder: Path) -> Iterator[Run]:
         lock.release()
         if made and {path.name for path in folder.iterdir()} <= {LOCK}:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Names the file when the disk is full, which the system's error does not."""
+    try:
+        yield
+    except OSError as error:
+        cause = f"cannot be written: {error.strerror or error}; the last checkpoint is whole"
+        raise InputError(path, cause) from error
 
 
 def pack(step: int, arrays: Sequence[np.ndarray]) -> bytes:

@@ -16,8 +16,14 @@ def choose_strategy() -> tf.distribute.Strategy:
         return _workers(cluster)
     devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
     if len(devices) > 1:
-        return tf.distribute.MirroredStrategy([device.name for device in devices])
+        return _mirrored(*(device.name for device in devices))
     return tf.distribute.get_strategy()
+
+
+@cache
+def _mirrored(*devices: str) -> tf.distribute.Strategy:
+    """A second strategy on the same devices would reuse the first one's collective keys."""
+    return tf.distribute.MirroredStrategy(list(devices))
 
 
 @cache
