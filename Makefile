@@ -1,0 +1,40 @@
+# `make demo` and `make test` need only Python 3.11 to 3.13: each sets up its own environment.
+PYTHON ?= $(firstword $(shell for p in python3 python3.13 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))' 2>/dev/null \
+	&& echo $$p; done))
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+.PHONY: demo test lint install requirements
+
+demo: $(READY)
+	$(BIN)/zoo demo --out demo
+
+test: $(READY)
+	$(BIN)/python -m pytest $(TESTS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: $(READY)
+
+# Debian's Python comes without ensurepip, and so makes environments without pip. The system's own
+# pip can fill those, and those that uv has made.
+$(READY): requirements.txt pyproject.toml
+	@test -n "$(PYTHON)" || { echo "Python 3.11 to 3.13 is needed; name it with PYTHON=..."; exit 1; }
+	test -x $(BIN)/python || $(PYTHON) -m venv --without-pip $(VENV)
+	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(BIN)/python -m ensurepip \
+		|| $(PYTHON) -m pip --python $(BIN)/python install pip
+	$(BIN)/python -m pip install --requirement requirements.txt
+	$(BIN)/python -m pip install --no-deps --editable .
+	touch $@
+
+# Pins pyproject.toml's dependencies for every supported Python. Needs uv. Later releases of
+# tensorflow-graphics need tensorflow-addons, which has no wheel after 3.11 or for Linux on Arm.
+requirements:
+	echo "tensorflow-graphics==2020.5.20; python_version >= '3.12' or platform_machine == 'aarch64'" \
+		| uv pip compile pyproject.toml --group dev --constraints - --universal --python-version 3.11 \
+		--custom-compile-command "make requirements" --no-annotate --quiet -o requirements.txt
