@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-from collections.abc import Iterable
 from functools import partial
 from os import PathLike
 from pathlib import Path, PurePosixPath
@@ -11,18 +10,26 @@ from pathlib import Path, PurePosixPath
 from zoo.datasets.collection import SPLITS, Entry, split_folder, with_splits
 from zoo.errors import InputError
 from zoo.geometry.formats import SUFFIXES, read_shape, referenced_files
-from zoo.geometry.formats.reader import ADVICE, TABLE_SUFFIXES
+from zoo.geometry.formats.labels import LISTS_ENDING, SHAPE_FOLDERS
+from zoo.geometry.formats.reader import ADVICE
 from zoo.geometry.formats.table import has_rows
 from zoo.geometry.shape import Shape
+from zoo.outputs import without_results
 
 _JUNK_FOLDERS = ("__MACOSX", "__pycache__", "$RECYCLE.BIN", "System Volume Information")
-_NOTES = re.compile(r"(?i)(read_?me|licen[cs]e|copying|changelog|citation)\b.*|.*_labels\.txt")
+_NOTES = re.compile(r"(?i)(read_?me|licen[cs]e|copying|changelog|citation)\.txt")
 log = logging.getLogger(__name__)
 
 
 def all_files(root: Path) -> list[Path]:
-    """Every file under a folder, sorted, but for hidden ones and what archivers leave behind."""
+    """Every file under a folder, sorted, but for hidden ones and what archivers leave behind.
 
+    Our own results are left out too, unless the folder holds nothing else.
+    """
+    return without_results(_walk(root))
+
+
+def _walk(root: Path) -> list[Path]:
     def refuse(error: OSError) -> None:
         if Path(error.filename) == root:
             raise InputError(root, error.strerror or str(error)) from error
@@ -47,7 +54,11 @@ def shape_files(root: str | PathLike[str]) -> list[Path]:
     stay, so that whoever reads them reports them.
     """
     root = Path(root)
-    return [root] if root.is_file() else [path for path in all_files(root) if _is_shape(path)]
+    if root.is_file():
+        return [root]
+    files = _walk(root)
+    lists = {path.with_name(path.stem + LISTS_ENDING) for path in files}
+    return without_results(path for path in files if path not in lists and _is_shape(path))
 
 
 def shape_entries(root: str | PathLike[str]) -> list[Entry[Shape]]:
@@ -75,12 +86,9 @@ def named_shape_files(root: Path) -> dict[str, Path]:
 
 
 def category_of(name: str) -> str:
-    """The outermost folder of a relative path that is not a split, or an empty string."""
-    return next(iter(_plain_folders(PurePosixPath(name).parent.parts)), "")
-
-
-def _plain_folders(folders: Iterable[str]) -> list[str]:
-    return [folder for folder in folders if folder.lower() not in SPLITS]
+    """The outermost folder of a relative path that is not a split or `shapes`, if there is one."""
+    folders = PurePosixPath(name).parent.parts
+    return next((f for f in folders if f.lower() not in (*SPLITS, *SHAPE_FOLDERS)), "")
 
 
 def _loops(folder: Path) -> bool:
@@ -93,7 +101,7 @@ def _loops(folder: Path) -> bool:
 
 def _is_shape(path: Path) -> bool:
     suffix = path.suffix.lower()
-    if suffix in TABLE_SUFFIXES and _NOTES.fullmatch(path.name):
+    if _NOTES.fullmatch(path.name):
         return False
     # These two suffixes are as often notes, lists and metadata as they are points.
     return has_rows(path) if suffix in (".txt", ".csv") else suffix in SUFFIXES or suffix in ADVICE

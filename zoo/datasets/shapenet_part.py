@@ -14,6 +14,7 @@ from zoo.errors import InputError
 from zoo.geometry.formats import read_labelled, read_numbers, shape_from_array
 from zoo.geometry.formats.checks import FormatError, check_counts, malformed, reading
 from zoo.geometry.formats.fields import label_ids
+from zoo.geometry.formats.hdf5 import open_hdf5
 from zoo.geometry.formats.meshes import with_labels
 from zoo.geometry.shape import Shape
 
@@ -23,10 +24,13 @@ _HDF5_CATEGORIES = "all_object_categories.txt"
 
 def shapenet_part_entries(root: Path) -> list[Entry[Shape]]:
     """The entries of the set's root or of one synset's folder; none if `root` is neither."""
-    if (root / _HDF5_CATEGORIES).is_file():
-        return list(_hdf5_entries(root))
-    if (root / _SYNSETS).is_file():
-        return list(_text_entries(root))
+    # The archives unzip into one folder, which may be all that `root` holds.
+    inside = [path for path in root.glob("*") if not path.name.startswith((".", "__MACOSX"))]
+    for folder in [root, *inside] if len(inside) == 1 else [root]:
+        if (folder / _HDF5_CATEGORIES).is_file():
+            return list(_hdf5_entries(folder))
+        if (folder / _SYNSETS).is_file():
+            return list(_text_entries(folder))
     folder = root.resolve()
     if (folder.parent / _SYNSETS).is_file():
         return list(_text_entries(folder.parent, folder.name))
@@ -79,8 +83,6 @@ def _with_normals(path: Path) -> Shape:
 
 
 def _hdf5_entries(root: Path) -> Iterator[Entry[Shape]]:
-    import h5py
-
     categories = [row[0] for row in _rows(root / _HDF5_CATEGORIES)]
     listings = {split: root / f"{split}_hdf5_file_list.txt" for split in SPLITS}
     if not any(listing.is_file() for listing in listings.values()):
@@ -88,7 +90,7 @@ def _hdf5_entries(root: Path) -> Iterator[Entry[Shape]]:
     for split, listing in listings.items():
         for row in _rows(listing) if listing.is_file() else []:
             path = root / PurePosixPath(" ".join(row)).name
-            with reading(path), malformed("ShapeNetPart HDF5"), h5py.File(path) as file:
+            with open_hdf5(path, "ShapeNetPart") as file:
                 check_counts(points=file["label"].size)
                 names = [categories[index] for index in np.ravel(file["label"])]
             for index, name in enumerate(names):
@@ -97,10 +99,7 @@ def _hdf5_entries(root: Path) -> Iterator[Entry[Shape]]:
 
 
 def _hdf5_shape(path: Path, row: int) -> Shape:
-    import h5py
-
-    with reading(path):
-        with malformed("ShapeNetPart HDF5"), h5py.File(path) as file:
-            check_counts(points=file["data"].shape[1])
-            points, labels = file["data"][row], file["pid"][row]
-        return with_labels(shape_from_array(points, f"{path}#{row}"), label_ids(labels))
+    with open_hdf5(path, "ShapeNetPart") as file:
+        points, labels = file["data"][row], label_ids(file["pid"][row])
+    with reading(f"{path}#{row}"):
+        return with_labels(shape_from_array(points, f"{path}#{row}"), labels)

@@ -43,11 +43,12 @@ def malformed(kind: str) -> Iterator[None]:
     """Wraps a library's reader, which reports damage as any exception at all."""
     try:
         yield
-    except (FormatError, MemoryError, KeyboardInterrupt, SystemExit):
+    except (FormatError, InputError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # A panic in a Rust library is not an Exception.
         detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        raise FormatError(f"not a valid {kind} file: {detail[:160] or 'damaged'}") from error
+        detail = "".join(c if c.isprintable() else " " for c in detail[:160])
+        raise FormatError(f"not a valid {kind} file: {detail or 'it is damaged'}") from error
 
 
 def check_file(path: Path) -> None:

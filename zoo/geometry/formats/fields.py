@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -13,9 +14,9 @@ MOST_FLAT_COLOURS = 256
 UNITS = re.compile(r"\s*[(\[][^()\[\]]*[)\]]")
 # In order of preference: the finer annotation comes first.
 _LABELS = (
-    "label labels labelid part parts partid partlabel partname seg segid seglabel segment "
-    "segmentid segmentation pid instance instanceid instancelabel objectid semantic "
-    "semanticlabel class classid classification category categoryid"
+    "part parts partid partlabel partlabels partname instance instanceid instancelabel "
+    "instancelabels seg segid seglabel segment segmentid segmentation label labels labelid pid "
+    "objectid semantic semanticlabel class classid classification category categoryid"
 )
 _SURVEY = {"x": "easting east", "y": "northing north", "z": "elevation elev height altitude"}
 _SPELLINGS = {
@@ -63,12 +64,14 @@ def named_cloud(columns: Mapping[str, np.ndarray]) -> Shape:
     known = by_role(columns)
     if not known.keys() >= set(XYZ):
         raise no_coordinates(columns)
+    if len({len(column) for column in known.values()}) > 1:
+        raise FormatError("its columns differ in length")
     has_normals = known.keys() >= set(NORMAL)
     return Shape(
         stacked([known[axis] for axis in XYZ], np.float64),
         colours=colours_of(known),
         normals=stacked([known[axis] for axis in NORMAL], np.float32) if has_normals else None,
-        labels=label_ids(known["label"]) if "label" in known else None,
+        labels=labels_of(known),
     )
 
 
@@ -111,6 +114,13 @@ def colours_of(known: Mapping[str, np.ndarray]) -> np.ndarray | None:
         packed = packed.astype(np.float32).view(np.uint32)
     bits = packed.astype(np.uint32)
     return stacked([bits >> shift & 255 for shift in (16, 8, 0)], np.uint8)
+
+
+def labels_of(known: Mapping[str, np.ndarray]) -> np.ndarray | None:
+    """int64 [n] from columns by role. Fractions under a label's name are scores, not labels."""
+    with suppress(FormatError):
+        return label_ids(known["label"]) if "label" in known else None
+    return None
 
 
 def to_colours(channels: Sequence[np.ndarray], full: float | None = None) -> np.ndarray:

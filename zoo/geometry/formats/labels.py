@@ -1,5 +1,6 @@
 """Annotations that lie beside a shape: a `.seg`, or Labeled-PSB's `_labels.txt`."""
 
+import os
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -14,13 +15,19 @@ from zoo.geometry.formats.reader import read_shape
 from zoo.geometry.formats.text import Words, blocks, is_missing, is_number, runs
 from zoo.geometry.shape import Shape
 
-LABEL_ENDINGS = (".seg", ".SEG", "_labels.txt")
+LISTS_ENDING = "_labels.txt"
+SHAPE_FOLDERS = ("shapes", "points", "meshes")
+_LABEL_FOLDERS = ("gt", "points_label", "labels", "seg")
 
 
 def label_file(path: Path) -> Path | None:
-    """The label file that has a shape file's stem, if there is one."""
-    candidates = (path.with_name(path.stem + ending) for ending in LABEL_ENDINGS)
-    return next((candidate for candidate in candidates if candidate.is_file()), None)
+    """The label file with a shape file's stem: beside it, or in `gt/` beside its `shapes/`."""
+    candidates = [path.with_name(path.stem + end) for end in (".seg", ".SEG", LISTS_ENDING)]
+    folder = path.absolute().parent
+    if folder.name.lower() in SHAPE_FOLDERS:
+        candidates += [folder.with_name(name) / f"{path.stem}.seg" for name in _LABEL_FOLDERS]
+    # Unlike Path.is_file, this answers for a name that is too long.
+    return next(filter(os.path.isfile, candidates), None)
 
 
 def read_labelled(path: str | PathLike[str], labels: Path | None = None) -> Shape:
@@ -33,12 +40,13 @@ def read_labelled(path: str | PathLike[str], labels: Path | None = None) -> Shap
     labels = labels or label_file(Path(path))
     if labels:
         return read_labels(labels, shape)
-    if shape.labels is not None:
+    if shape.labels is not None and shape.labels.max() >= 0:
         return shape
     ids = None if shape.colours is None else colour_labels(shape.colours)
     if ids is None:
         raise InputError(
-            path, f"it has no {Path(path).stem}.seg, label column, groups or flat colours"
+            path,
+            f"it has no {Path(path).stem}.seg, integer label column, groups or flat colours",
         )
     if shape.is_mesh:
         corners, sizes = polygons(shape)
@@ -72,10 +80,12 @@ def read_labels(path: str | PathLike[str], shape: Shape) -> Shape:
         ids = joined(parts, np.int64)
         if headings and not count:
             return _from_names([name for _, name in headings], shape)
-        # A lone heading is a column's name, unless distinct face numbers follow it.
-        lists = path.name.endswith(LABEL_ENDINGS[-1]) and len(np.unique(ids)) == count
-        if len(headings) > 1 or (headings and (lists or headings[0][0])):
+        # Face numbers under a heading are nearly all distinct. Ids under a column's name are not.
+        may_list = len(headings) > 1 or (headings and path.name.endswith(LISTS_ENDING))
+        if may_list and not headings[0][0] and len(np.unique(ids)) > 0.8 * count:
             return _from_lists(headings, ids, shape)
+        if stray := [word for start, word in headings if start]:
+            raise FormatError(f"{stray[0][:40]!r} is not a number")
         return with_labels(replace(shape, label_names={}), ids)
 
 
@@ -94,9 +104,6 @@ def _from_names(names: list[str], shape: Shape) -> Shape:
 
 def _from_lists(headings: list[tuple[int, str]], members: np.ndarray, shape: Shape) -> Shape:
     starts, names = zip(*headings, strict=True)
-    if starts[0]:
-        word = next(name for start, name in headings if start)
-        raise FormatError(f"{word[:40]!r} is not a number")
     if members.min() < 1 or members.max() > shape.element_count:
         raise FormatError(
             f"it lists faces {members.min():,} to {members.max():,}, "

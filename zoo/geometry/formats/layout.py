@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from zoo.geometry.formats.checks import FormatError
@@ -12,6 +13,7 @@ from zoo.geometry.formats.text import is_missing, is_number
 COMMENTS = "#/%"
 _SAMPLE_LINES = 120
 _LONGEST_ROW = 2**16
+_NUMBER_LIKE = re.compile(r"\W?\d[\d\W]*")
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 
 
@@ -51,13 +53,11 @@ def find_layout(block: bytes) -> Layout | None:
         return None
     width, usual = max(forms, key=lambda form: (forms[form], form[1]))
     counts = [n for n in body if usual > 1 and re.fullmatch(r"\s*\d+\s*", texts[n])]
-    data = [n for n in body if n not in counts and not _is_heading(rows[n], numbers[n], usual)]
+    data = [n for n in body if n not in counts and not _is_heading(rows[n], width, usual)]
     if not data:
         return None
-    full = [n for n in data if len(rows[n]) == width]
-    numeric = [
-        c for c in range(width) if 2 * sum(numbers[n][c] for n in full) > _words(rows, full, c)
-    ]
+    columns = list(zip(*(rows[n] for n in data if len(rows[n]) == width), strict=True))
+    numeric = [c for c, cells in enumerate(columns) if _mostly(_is_number, cells)]
     if len(data) > 1 and _is_numbered_header(rows[data[0]], [rows[n] for n in data[1:]]):
         numeric = [c for c in numeric if rows[data[0]][c]]
         return Layout(data[1], delimiter, width, tuple(numeric), (), False)
@@ -65,11 +65,16 @@ def find_layout(block: bytes) -> Layout | None:
     counted = bool(counts) and counts[0] < data[0]
     start = counts[0] if counted and delimiter == " " else data[0]
     names = _names(above, delimiter, width)
+    if not names:
+        # A coordinate in a spelling that we do not read must be refused, not passed over.
+        digits = [c for c, cells in enumerate(columns) if _mostly(_NUMBER_LIKE.fullmatch, cells)]
+        numeric = sorted({*numeric, *digits[:3]})
     return Layout(start, delimiter, width, tuple(numeric), names, counted)
 
 
-def _words(rows: dict[int, list[str]], chosen: list[int], column: int) -> int:
-    return sum(not is_missing(rows[n][column]) for n in chosen)
+def _mostly(test: Callable[[str], object], cells: Sequence[str]) -> bool:
+    present = [cell for cell in cells if not is_missing(cell)]
+    return 2 * sum(bool(test(cell)) for cell in present) >= max(len(present), 1)
 
 
 def _is_number(cell: str) -> bool:
@@ -91,15 +96,21 @@ def _delimiter(lines: list[str]) -> str:
     present = [d for d in _DELIMITERS if d == " " or (d in text and not (d == "\t" and aligned))]
     if len(present) == 1:
         return " "
-    return max(present, key=lambda d: sum(_is_number(c) for t in lines for c in _cells(t, d)))
+
+    def score(delimiter: str) -> tuple[int, int]:
+        cells = [cell for line in lines for cell in _cells(line, delimiter) if cell]
+        return sum(map(_is_number, cells)), -len(cells)
+
+    return max(present, key=score)
 
 
-def _is_heading(cells: list[str], numbers: list[bool], usual: int) -> bool:
+def _is_heading(cells: list[str], width: int, usual: int) -> bool:
     """A title or a header. A damaged first row is neither, and is refused later."""
-    if not any(cells):
-        return True
-    has_words = any(not n and not is_missing(c) for c, n in zip(cells, numbers, strict=True))
-    return has_words and not numbers[0] and sum(numbers) < max(usual - 1, 1)
+    if all(_is_number(cell) or is_missing(cell) for cell in cells):
+        return not any(cells)
+    count = sum(map(_is_number, cells))
+    unlike = count < usual if len(cells) != width else count < max(usual - 1, 1)
+    return unlike and not _NUMBER_LIKE.fullmatch(cells[0])
 
 
 def _is_numbered_header(first: list[str], others: list[list[str]]) -> bool:

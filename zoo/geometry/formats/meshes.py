@@ -171,8 +171,9 @@ def _triangulate(
 
     # A fan covers a concave face wrongly, and then one of its triangles faces backwards.
     facing = np.add.reduceat(normals, first)
-    agreement = np.minimum.reduceat(np.einsum("td,td->t", normals, facing[faces]), first)
-    concave = agreement < -1e-6 * np.einsum("fd,fd->f", facing, facing)
+    facing /= np.abs(facing).max(axis=1, keepdims=True).clip(min=1e-37)
+    areas = np.einsum("td,td->t", normals, facing[faces])
+    concave = np.minimum.reduceat(areas, first) < -1e-6 * np.add.reduceat(areas, first)
     quads = np.flatnonzero(concave & (sizes == 4))
     triangles[first[quads]] = corners[starts[quads, None] + [1, 2, 3]]
     triangles[first[quads] + 1] = corners[starts[quads, None] + [1, 3, 0]]

@@ -70,12 +70,12 @@ def _header(file: BinaryIO) -> tuple[dict[str, list[str]], int]:
 
 
 def _text(lines: Lines, count: int, columns: np.ndarray, width: int) -> list[np.ndarray]:
-    values, done = np.empty((len(columns), count)), 0
+    parts: list[list[np.ndarray]] = [[] for _ in columns]
     for words in lines.take(count, "points"):
         words.require(width, f"{width} numbers are needed")
-        values[:, done : done + len(words)] = words.numbers(columns[:, None] + words.first)
-        done += len(words)
-    return list(values)
+        for part, column in zip(parts, columns, strict=True):
+            part.append(words.numbers(words.first + column))
+    return [np.concatenate(parts.pop(0)) for _ in columns]
 
 
 def _exactly(file: BinaryIO, size: int) -> bytes:

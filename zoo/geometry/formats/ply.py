@@ -18,7 +18,7 @@ from zoo.geometry.formats.checks import (
     check_counts,
     whole,
 )
-from zoo.geometry.formats.fields import by_role, colour_labels, colours_of, label_ids, named_cloud
+from zoo.geometry.formats.fields import by_role, colour_labels, colours_of, labels_of, named_cloud
 from zoo.geometry.formats.meshes import joined, unstrip, with_faces
 from zoo.geometry.formats.text import Lines, blocks, quoted, runs
 from zoo.geometry.shape import Shape
@@ -67,7 +67,7 @@ def read(path: Path) -> Shape:
     shape = named_cloud(found["vertex"].scalars)
     if "face" in found:
         own = by_role(found["face"].scalars)
-        labels = label_ids(own["label"]) if "label" in own else None
+        labels = labels_of(own)
         if labels is None and shape.labels is None and (colours := colours_of(own)) is not None:
             labels = colour_labels(colours)
         shape = with_faces(shape, *_corners(found["face"]), labels)

@@ -50,8 +50,10 @@ def _text(path: Path) -> Shape:
             count, facets = count + len(vertices), facets + len(words.starting(b"facet"))
             check_counts(faces=facets)
             corners.append(vertices.columns(1, 3, "three coordinates are needed"))
-            if words:
-                closed = words.line(-1).lower().replace(b" ", b"").startswith(b"endsolid")
+            # Some writers spell it "end solid".
+            ends = [*words.starting(b"endsolid").lines, *words.starting(b"end").lines]
+            if ends or vertices:
+                closed = max(ends, default=0) > vertices.lines.max(initial=0)
     if not closed:
         raise FormatError(f"{ENDS_EARLY}, with no endsolid")
     if count != 3 * facets:

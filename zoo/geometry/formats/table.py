@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -21,16 +22,24 @@ from zoo.geometry.formats.checks import (
 )
 from zoo.geometry.formats.fields import XYZ, named_cloud, no_coordinates, roles, unnamed_cloud
 from zoo.geometry.formats.layout import COMMENTS, Layout, find_layout
-from zoo.geometry.formats.text import Words, blocks, is_missing, quoted, to_numbers
+from zoo.geometry.formats.text import (
+    NOT_TEXT,
+    Words,
+    blocks,
+    count_lines,
+    is_missing,
+    quoted,
+    to_numbers,
+)
 from zoo.geometry.shape import Shape
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 MOST_DAMAGED_ROWS = 20
-_NOT_TEXT = "it is not plain text; save it as ASCII or UTF-8"
 _CONTROL = re.compile(rb"[\x00-\x08\x0b-\x1f]")
-_NO_ROW = re.compile(rb"(?m)^[ \t]*(?:(?:#(?!N/A)|//|%).*|[ ]*)$")
+_NO_ROW = re.compile(rb"(?m)^ *(?:(?:#|//|%).*)?$")
+_CELL_ERROR = re.compile(rb"#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!)")
 log = logging.getLogger(__name__)
 # A block's wanted columns, and the line number of each of its rows.
 _Cells = tuple[list["pa.Array"], Callable[[int], int]]
@@ -42,7 +51,7 @@ def read(path: Path) -> Shape:
         raise FormatError(f"{NO_GEOMETRY}: it has no rows of numbers")
     found = roles(layout.names)
     if not found.keys() >= set(XYZ):
-        if layout.names and len(layout.numeric) > 3:
+        if layout.names and (len(layout.numeric) > 3 or found.keys() & set(XYZ)):
             raise no_coordinates(layout.names)
         columns = _Table(path, layout).read(layout.numeric)
         return unnamed_cloud(columns, layout.counted or path.suffix.lower() == ".pts")
@@ -50,7 +59,7 @@ def read(path: Path) -> Shape:
     worded = found.get("label") if found.get("label") not in layout.numeric else None
     columns = table.read(list(found.values()), worded)
     cloud = named_cloud({layout.names[c]: v for c, v in zip(found.values(), columns, strict=True)})
-    return replace(cloud, label_names={index: name for name, index in table.words.items()})
+    return replace(cloud, label_names=dict(table.words.values()))
 
 
 def read_numbers(path: str | PathLike[str], skip_damaged: bool = False) -> np.ndarray:
@@ -93,9 +102,7 @@ def has_rows(path: Path) -> bool:
 def _layout(path: Path, size: int = 2**16) -> Layout | None:
     with path.open("rb") as file:
         block, _ = next(blocks(file, size=size), (b"", 1))
-    if len(_CONTROL.findall(block[:4096])) > min(MOST_DAMAGED_ROWS, len(block) // 4):
-        raise FormatError(_NOT_TEXT)
-    return find_layout(block)
+    return find_layout(_CELL_ERROR.sub(b"nan", block))
 
 
 class _Table:
@@ -103,13 +110,13 @@ class _Table:
 
     Attributes:
         damaged: The rows that held control bytes, and now hold NaN.
-        words: The id given to each word of a column of names.
+        words: The id and first spelling of each word in a column of names, whatever its case.
     """
 
     def __init__(self, path: Path, layout: Layout) -> None:
         self._path, self._layout = path, layout
         self.damaged: list[int] = []
-        self.words: dict[str, int] = {}
+        self.words: dict[str, tuple[int, str]] = {}
         self._damaged_lines: list[int] = []
         self._stated = 0
         self._decimal_marks: dict[str, str] = {}
@@ -117,7 +124,7 @@ class _Table:
     def read(self, wanted: Sequence[int], worded: int | None = None) -> list[np.ndarray]:
         """float64 [rows] for each wanted column; the one that is `worded` as ids of its words."""
         # Counting first refuses a huge file at once, and spares a copy of every column.
-        most = sum(text.count(b"\n") for text, _ in self._blocks())
+        most = sum(count_lines(text) for text, _ in self._blocks())
         check_counts(points=most)
         check_bytes(most * len(wanted) * 8)
         columns, count = [np.empty(most) for _ in wanted], 0
@@ -143,19 +150,20 @@ class _Table:
     def _blocks(self) -> Iterator[tuple[bytes, int]]:
         """The blocks of data, without the empty rows that spreadsheets leave at the end."""
         start, filler = self._layout.start, b" \t\n\x1a" + self._layout.delimiter.encode()
+        held = b"", start
         with self._path.open("rb") as file:
-            source = blocks(file)
-            text, _ = next(source)
-            held = text.split(b"\n", start - 1)[-1], start
-            for block in source:
-                yield held
-                held = block
+            for text, line in blocks(file):
+                if held[0]:
+                    yield held
+                held = text.split(b"\n", max(start - line, 0))[-1], max(start, line)
         end = held[0].find(b"\n", len(held[0].rstrip(filler)))
         if held[0].strip(filler):
             yield held[0][: end + 1], held[1]
 
     def _mended(self, text: bytes, line: int) -> bytes:
-        """The block with a row of NaN for each row that holds a control byte."""
+        """The block with NaN for a spreadsheet's errors, and for rows that hold a control byte."""
+        if b"#" in text:
+            text = _CELL_ERROR.sub(b"nan", text)
         data = np.frombuffer(text, np.uint8)
         if not ((data < 32) & (data != 10) & (data != 9)).any():
             return text
@@ -163,7 +171,7 @@ class _Table:
         for index, row in enumerate(rows):
             if _CONTROL.search(row) and not _NO_ROW.match(row):
                 if len(self._damaged_lines) == MOST_DAMAGED_ROWS:
-                    raise FormatError(_NOT_TEXT)
+                    raise FormatError(NOT_TEXT)
                 self._damaged_lines.append(line + index)
                 log.warning("%s: line %d holds a control byte; left out", self._path, line + index)
                 rows[index] = self._layout.delimiter.join(["nan"] * self._layout.width).encode()
@@ -186,13 +194,17 @@ class _Table:
         import pyarrow.compute as pc
         from pyarrow import csv
 
-        if any(mark in text for mark in (b"#", b"//", b"%", b" \n", b"\t\n")):
+        if any(mark in text for mark in b"#/%") or (b" " in text and b" \n" in text):
             text = _NO_ROW.sub(b"", text)
 
-        def line_of(row: int) -> int:
+        def lines() -> np.ndarray:
             breaks = np.flatnonzero(np.frombuffer(text, np.uint8) == 10)
-            return line + int(np.flatnonzero(np.diff(breaks, prepend=-1) > 1)[row])
+            return line + np.flatnonzero(np.diff(breaks, prepend=-1) > 1)
 
+        def line_of(row: int) -> int:
+            return int(lines()[row])
+
+        unpaired = FormatError(f"a quote is not closed on its line, at line {line} or later")
         names = [str(column) for column in range(self._layout.width)]
         kept = [names[column] for column in wanted]
         try:
@@ -210,7 +222,9 @@ class _Table:
             ragged = re.search(r"Row #(\d+): Expected \d+ columns, got (\d+)", str(error))
             if ragged:
                 raise self._ragged(line_of(int(ragged[1]) - 1), int(ragged[2])) from error
-            raise FormatError(f"its quotes do not pair up, after line {line}") from error
+            raise unpaired from error
+        if b'"' in text and len(table) != len(lines()):
+            raise unpaired
         cells = [column.combine_chunks() for column in table.columns]
         if b" " in text or b"\t" in text:
             cells = [pc.ascii_trim_whitespace(column) for column in cells]
@@ -250,4 +264,5 @@ class _Table:
         return np.array(ids, np.float64)[encoded.indices.to_numpy()]
 
     def _id(self, name: str) -> int:
-        return self.words.setdefault(name, len(self.words))
+        key = unicodedata.normalize("NFKC", name).casefold()
+        return self.words.setdefault(key, (len(self.words), name))[0]

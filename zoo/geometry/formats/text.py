@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 
 BLOCK_BYTES = 2**20
 LONGEST_LINE = 2**27
+NOT_TEXT = "it is not plain text; save it as ASCII or UTF-8"
 # As spreadsheets, R and Microsoft's printf write a missing number.
-_MISSING = r"(?i)^(|na|n/a|#n/a|null|none|[-+]?1\.#(qnan|snan|ind|inf)\d*)$"
+_MISSING = r"(?i)^(|na|n/a|null|none|[-+]?1\.#(qnan|snan|ind|inf)\d*)$"
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan(\(\w*\))?|inf(inity)?)$"
 is_number = re.compile(_NUMBER, re.ASCII).match
 is_missing = re.compile(_MISSING, re.ASCII).match
@@ -38,8 +39,14 @@ def blocks(file: BinaryIO, line: int = 1, size: int = 0) -> Iterator[tuple[bytes
             if len(rest) == LONGEST_LINE:
                 raise FormatError(f"a line is over the size limit of {LONGEST_LINE:,} bytes")
             block = (start + rest).encode("latin-1").removeprefix(codecs.BOM_UTF8)
+            if block[:256].count(0) > len(block[:256]) / 3:
+                raise FormatError(NOT_TEXT)
             yield (block if block.endswith(b"\n") else block + b"\n"), line
-            line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == 10))
+            line += count_lines(block)
+
+
+def count_lines(text: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == 10))
 
 
 def runs(starts: np.ndarray, lengths: np.ndarray, step: int = 1) -> np.ndarray:
