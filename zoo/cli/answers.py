@@ -81,37 +81,35 @@ def answer_each(
         inputs: From `gather`.
         question: What, beside the file itself, tells this answer from another.
     """
-    console, owners = report.console, []
+    owners = []
     for file, outcome in _ahead(answer, inputs):
         try:
             result = outcome.result()
+            owners.append(_owner(*question, file) if report.outputs else "")
+            _show(result, report, inputs[file], owners[-1])
         except Exception as error:
-            if isinstance(error, ZooError) and not isinstance(error, InputError):
+            general = isinstance(error, ZooError) and not isinstance(error, InputError)
+            if general or isinstance(error, BrokenPipeError):
                 raise  # Not this file's fault, such as a server that is down: the rest would fail.
-            console.fail(error, file)
-            continue
-        if console.json:
-            console.value(result.json())
-        where = ""
-        if report.outputs:
-            owners.append(_owner(*question, file))
-            written = _write(result, report, inputs[file], owners[-1])
-            where = f" -> {written[0].parent / written[-1].stem}.*"
-        if not console.json:
-            flag = " (unfamiliar)" if result.unfamiliar else ""
-            console.text(f"{file}: {result.summary()}{flag}{where}")
+            report.console.fail(error, file)
     if owners:
         report.write(*owners)
 
 
-def _write(result: Result, report: Report, stem: Path, owner: str) -> list[Path]:
-    from zoo.report.picture import write_picture
+def _show(result: Result, report: Report, stem: Path, owner: str) -> None:
+    console, where = report.console, ""
+    if console.json:
+        console.value(result.json())
+    if report.outputs:
+        from zoo.report.picture import write_picture
 
-    assert report.outputs is not None
-    block = result.block()
-    report.add(block)
-    writers = {**result.writers(), ".png": lambda path: write_picture(path, block)}
-    return report.outputs.write(stem, owner, writers)
+        block = result.block()
+        report.add(block)
+        writers = {**result.writers(), ".png": lambda path: write_picture(path, block)}
+        where = f" -> {report.outputs.write(stem, owner, writers)[-1].with_suffix('.*')}"
+    if not console.json:
+        flag = " (unfamiliar)" if result.unfamiliar else ""
+        console.text(f"{result.shape.source}: {result.summary()}{flag}{where}")
 
 
 def _ahead(

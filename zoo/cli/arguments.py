@@ -119,6 +119,7 @@ def _add_search(command: Command) -> None:
     search.add_argument("index", type=Path, metavar="INDEX")
     search.add_argument("file", type=Path, metavar="FILE")
     search.add_argument("-k", type=_within(1, 10**9), default=10, help="how many (default: 10)")
+    search.add_argument("--model", help="where the index's model now lies, if it has moved")
     _results(search)
     _options(search)
 

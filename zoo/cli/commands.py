@@ -137,7 +137,8 @@ def search(arguments: Namespace, console: Console) -> None:
     from zoo.search import search
 
     report = Report(arguments, console, [arguments.file, arguments.index])
-    found = search(arguments.index, arguments.file, arguments.k, api.options(**_said(arguments)))
+    options = api.options(**_said(arguments))
+    found = search(arguments.index, arguments.file, arguments.k, options, arguments.model)
     if console.json:
         for hit in found.hits:
             console.value({**hit.json(), "unfamiliar": found.unfamiliar})
