@@ -59,11 +59,12 @@ def parsed(config: str | PathLike[str], bindings: Sequence[str] = ()) -> Iterato
     """
     import gin
 
-    sections = list(_sections(find_config(config)))
+    sections: list[tuple[Path | str, str]] = list(_sections(find_config(config)))
     extra = [bindings] if isinstance(bindings, str) else bindings
+    sections += [(f"--gin {line!r}", line.strip()) for line in extra]
     gin.clear_config()
     try:
-        for source, text in [*sections, *((f"--gin {line!r}", line.strip()) for line in extra)]:
+        for source, text in sections:
             try:
                 gin.parse_config(text)
             except Exception as error:  # gin passes on whatever its tokenizer or an import raises.

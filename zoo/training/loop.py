@@ -122,7 +122,7 @@ class Trainer:
         scalars = {}
         for phase, step, unread in zip(self._plan.phases, self.steps, self._unread, strict=True):
             if unread:
-                means = np.mean([values.numpy() for values in unread], axis=0, dtype=np.float64)
+                means = np.array([values.numpy() for values in unread], np.float64).mean(axis=0)
                 unread.clear()
                 if not np.isfinite(means[0]):
                     raise self._diverged("the loss is")
