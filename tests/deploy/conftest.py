@@ -10,6 +10,7 @@ def pytest_addoption(parser):
     group.addoption("--address", help="its gRPC HOST:PORT")
     group.addoption("--rest-address", help="its REST HOST:PORT")
     group.addoption("--model", default="parts", help="a parts model that it serves")
+    parser.addoption("--second-python", help="TensorFlow 2.15; see .ci/second-environment")
 
 
 @pytest.fixture(scope="session")

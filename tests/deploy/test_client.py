@@ -30,7 +30,7 @@ def altered(server, monkeypatch, predict):
         return predict(lambda changed: real(self, changed, context), request, context)
 
     monkeypatch.setattr(rpc._Services, "Predict", method)
-    mock = rpc.grpc_server(server.manager, 2**24)
+    mock = rpc.grpc_server(server.manager, server.batcher, 2**24)
     port = mock.add_insecure_port("127.0.0.1:0")
     mock.start()
     try:
@@ -155,7 +155,7 @@ def test_tls(server, tmp_path):
     names = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     arguments = [*command.split(), *names.split(), "-keyout", key, "-out", certificate]
     subprocess.run(arguments, check=True, capture_output=True)
-    secure = rpc.grpc_server(server.manager, 2**20)
+    secure = rpc.grpc_server(server.manager, server.batcher, 2**20)
     credentials = grpc.ssl_server_credentials([(key.read_bytes(), certificate.read_bytes())])
     address = f"127.0.0.1:{secure.add_secure_port('127.0.0.1:0', credentials)}"
     secure.start()

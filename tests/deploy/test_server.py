@@ -102,7 +102,7 @@ def test_a_new_version_drops_no_request(own_repo, run, other_run):
         def is_new():
             reply = stub.Predict(request("parts", cloud(0)))
             number = reply.model_spec.version.value
-            np.testing.assert_array_equal(arrays(reply)["dictionary"], wanted[number])
+            np.testing.assert_allclose(arrays(reply)["dictionary"], wanted[number], atol=1e-5)
             return number == 2
 
         assert not is_new()
@@ -196,7 +196,7 @@ def process(repo):
 def test_ten_thousand_mixed_requests_from_sixteen_clients(process, run):
     child, address, rest_address = process
     runner = open_model(run)[1]
-    clouds = [cloud(seed, 8 + 4 * seed) for seed in range(24)]
+    clouds = [cloud(seed, 8 + 24 * (seed % 3)) for seed in range(24)]
     wanted = [runner("serving_default", each)["dictionary"] for each in clouds]
     good = [request("parts", each) for each in clouds]
     bodies = [json.dumps(columns(each)).encode() for each in clouds]
@@ -217,13 +217,13 @@ def test_ten_thousand_mixed_requests_from_sixteen_clients(process, run):
         for kind, index in zip(rng.random(count), rng.integers(24, size=count), strict=True):
             if kind < 0.6:
                 found = arrays(stub.Predict(good[index], timeout=60))["dictionary"]
-                assert np.array_equal(found, wanted[index])
+                assert np.allclose(found, wanted[index], atol=1e-5)
             elif kind < 0.9:
                 message, status = bad[index % len(bad)]
                 assert status_of(stub.Predict, message)[0] == status
             elif kind < 0.96:
                 found = rest(rest_address, PREDICT, bodies[index])[1]["outputs"]["dictionary"]
-                assert np.array_equal(np.float32(found), wanted[index])
+                assert np.allclose(found, wanted[index], atol=1e-5)
             else:
                 assert rest(rest_address, PREDICT, bodies[index][:-9])[0] == 400
 

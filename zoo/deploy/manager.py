@@ -1,11 +1,8 @@
-"""The models that a server holds, and TF Serving's three calls on them, whatever the transport."""
+"""The models that a server holds, and what it says of them, whatever the transport."""
 
 import gc
 import hashlib
 import logging
-import os
-import threading
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +11,6 @@ from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusResponse,
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 from tensorflow_serving.config.model_server_config_pb2 import ModelConfig
 
-from zoo.datasets.cache import Arrays
 from zoo.deploy.repository import read_config, versions, wanted_versions
 from zoo.deploy.session import DESCRIBE, DESCRIBE_REQUEST, RefusedError, Session
 from zoo.deploy.tensors import warm_up
@@ -57,9 +53,6 @@ class Manager:
             raise InputError(repo, "is not a folder; `zoo export MODEL REPO` makes one")
         self._repo = repo
         self._models: dict[str, _Model] = {}
-        # More graphs at once than there are cores would add memory and no speed.
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self._turns = threading.BoundedSemaphore(max(2, cores or 1))
         self.poll()
         if not self.available():
             errors = [v.error for m in self._models.values() for v in m.versions.values()]
@@ -109,13 +102,6 @@ class Manager:
         if version is None or version.session is None:
             raise self._not_found(spec.name, number)
         return version, version.session
-
-    def predict(
-        self, session: Session, signature: str, inputs: Arrays, only: Collection[str] = ()
-    ) -> Arrays:
-        session.check(signature, inputs)
-        with self._turns:
-            return session.run(signature, inputs, only)
 
     def metadata(self, spec: ModelSpec) -> GetModelMetadataResponse:
         version, session = self.find(spec)

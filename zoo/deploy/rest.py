@@ -18,6 +18,7 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 
+from zoo.deploy.batching import Batcher
 from zoo.deploy.manager import Manager
 from zoo.deploy.rest_json import read_request, write_reply
 from zoo.deploy.session import RefusedError
@@ -26,7 +27,7 @@ _PATH = re.compile(
     r"/v1/models/([^/:]+)(?:/versions/([0-9]{1,18})|/labels/([^/:]+))?(/metadata|:predict)?",
     re.IGNORECASE,
 )
-_CODES = {"NOT_FOUND": 404, "RESOURCE_EXHAUSTED": 413}
+_CODES = {"NOT_FOUND": 404, "RESOURCE_EXHAUSTED": 413, "UNAVAILABLE": 503}
 _AT_ONCE = 8
 """Predict requests being parsed or run. As Python objects, JSON takes many times its size."""
 _LINGER_SECONDS = 5
@@ -40,9 +41,11 @@ class RestServer(socketserver.ThreadingTCPServer):
     allow_reuse_address = not hasattr(socket, "SO_EXCLUSIVEADDRUSE")  # Windows would share ports.
     request_queue_size = 128
 
-    def __init__(self, host: str, port: int, manager: Manager, max_bytes: int) -> None:
+    def __init__(
+        self, host: str, port: int, manager: Manager, batcher: Batcher, max_bytes: int
+    ) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self.manager, self.max_bytes = manager, max_bytes
+        self.manager, self.batcher, self.max_bytes = manager, batcher, max_bytes
         self.turns = threading.BoundedSemaphore(_AT_ONCE)
         self.draining = False
         self._active = 0
@@ -85,10 +88,9 @@ class _Handler(BaseHTTPRequestHandler):
             try:
                 body = self._body()
                 self._unread = False
-                if welcome:
-                    self._send(200, self._answer(body))
-                else:
-                    self._send(503, {"error": "the server is stopping"})
+                if not welcome:
+                    raise RefusedError("the server is stopping", "UNAVAILABLE")
+                self._send(200, self._answer(body))
             except RefusedError as error:
                 self._send(_CODES.get(error.status, 400), {"error": str(error)[:600]})
             except OSError:
@@ -119,7 +121,7 @@ class _Handler(BaseHTTPRequestHandler):
         _, session = manager.find(spec)
         with self.server.turns:
             signature, inputs, rows = read_request(body, session)
-            return write_reply(manager.predict(session, signature, inputs), rows)
+            return write_reply(self.server.batcher.run(session, signature, inputs), rows)
 
     def _body(self) -> bytes:
         try:

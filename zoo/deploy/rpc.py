@@ -17,22 +17,23 @@ from tensorflow_serving.apis.get_model_status_pb2 import (
 )
 from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 
+from zoo.deploy.batching import Batcher
 from zoo.deploy.manager import Manager
 from zoo.deploy.session import DEFAULT, RefusedError
 from zoo.deploy.tensors import MARK_HEADER, decode, encode
 
-WORKERS = 16
+WORKERS = 32
 log = logging.getLogger(__name__)
 
 
-def grpc_server(manager: Manager, max_bytes: int) -> grpc.Server:
+def grpc_server(manager: Manager, batcher: Batcher, max_bytes: int) -> grpc.Server:
     """A server with both services, and no port yet."""
     options = [
         ("grpc.max_receive_message_length", max_bytes),
         ("grpc.so_reuseport", 0),  # Otherwise two servers would silently share one port.
     ]
     server = grpc.server(ThreadPoolExecutor(WORKERS, "zoo-grpc"), options=options)
-    services = _Services(manager, max_bytes)
+    services = _Services(manager, batcher, max_bytes)
     prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(services, server)
     model_service_pb2_grpc.add_ModelServiceServicer_to_server(services, server)
     return server
@@ -42,8 +43,8 @@ class _Services(
     prediction_service_pb2_grpc.PredictionServiceServicer,
     model_service_pb2_grpc.ModelServiceServicer,
 ):
-    def __init__(self, manager: Manager, max_bytes: int) -> None:
-        self._manager, self._max_bytes = manager, max_bytes
+    def __init__(self, manager: Manager, batcher: Batcher, max_bytes: int) -> None:
+        self._manager, self._batcher, self._max_bytes = manager, batcher, max_bytes
 
     def Predict(self, request: PredictRequest, context: grpc.ServicerContext) -> PredictResponse:
         with _statuses(context):
@@ -51,12 +52,17 @@ class _Services(
             signature = request.model_spec.signature_name or DEFAULT
             session.specs(signature)  # An unknown signature is reported ahead of its inputs.
             inputs = decode(request.inputs, self._max_bytes)
-            outputs = self._manager.predict(session, signature, inputs, request.output_filter)
+            known = sorted(session.signatures[signature].outputs)
+            wanted = list(request.output_filter) or known
+            if len(set(wanted).intersection(known)) < len(wanted):
+                raise RefusedError(f"output_filter must name some of {known}, each once")
+            # Filtered afterwards: each set of outputs would be one more graph to optimise and keep.
+            outputs = self._batcher.run(session, signature, inputs)
             reply = PredictResponse()
             spec = reply.model_spec
             spec.name, spec.signature_name = request.model_spec.name, signature
             spec.version.value = version.number
-            encode(outputs, reply.outputs, typed=True)
+            encode({key: outputs[key] for key in wanted}, reply.outputs, typed=True)
             context.set_trailing_metadata([(MARK_HEADER, version.mark)])
             return reply
 

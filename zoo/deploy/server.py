@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 from typing import NoReturn, Self
 
+from zoo.deploy.batching import Batcher
 from zoo.deploy.manager import Manager
 from zoo.deploy.repository import CONFIG, read_config
 from zoo.deploy.rest import RestServer
@@ -53,18 +54,21 @@ class Server:
         host, max_bytes = host.strip("[]"), int(max_request_mb * 2**20)
         shown = f"[{host}]" if ":" in host else host
         self.manager = Manager(Path(repo))
+        self.batcher = Batcher()
         self._rest: RestServer | None = None
         self.rest_address: str | None = None
         if rest_port is not None:
             try:
-                self._rest = RestServer(host, rest_port, self.manager, max_bytes)
+                self._rest = RestServer(host, rest_port, self.manager, self.batcher, max_bytes)
             except OSError as error:
+                self.batcher.close()
                 raise ZooError(f"cannot listen on {shown}:{rest_port}: {error.strerror}") from error
             self.rest_address = f"{shown}:{self._rest.server_address[1]}"
-        self._grpc = grpc_server(self.manager, max_bytes)
+        self._grpc = grpc_server(self.manager, self.batcher, max_bytes)
         try:
             self.address = f"{shown}:{self._grpc.add_insecure_port(f'{shown}:{port}')}"
         except RuntimeError as error:
+            self.batcher.close()
             if self._rest:
                 self._rest.server_close()
             cause = "the port is in use, or the address is not this machine's"
@@ -83,6 +87,7 @@ class Server:
         if self._rest:
             self._rest.drain(seconds)
         stopped.wait()
+        self.batcher.close()
         self._watcher.join()
 
     def __enter__(self) -> Self:

@@ -1,7 +1,7 @@
 """Running a SavedModel as TF Serving does: in a TF1 session, loaded by the session loader."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -115,15 +115,10 @@ class Session:
         if len(set(sizes.values())) > 1:
             raise RefusedError(f"the inputs must have one batch size, not {sizes}")
 
-    def run(self, signature: str, inputs: Arrays, only: Collection[str] = ()) -> Arrays:
-        """The outputs for checked inputs: all of them, or those in `only`."""
+    def run(self, signature: str, inputs: Arrays) -> Arrays:
+        """The outputs for inputs that `check` has passed."""
         definition = self.signatures[signature]
         outputs = sorted(definition.outputs)
-        if not set(only) <= set(outputs):
-            raise RefusedError(f"{signature} has the outputs {outputs}, not {sorted(only)}")
-        if len(set(only)) < len(only):
-            raise RefusedError(f"duplicate output tensor alias in {sorted(only)}")
-        # Each set of outputs is a graph to optimise and keep, so a filter is applied afterwards.
         try:
             if signature not in self._callables:
                 options = CallableOptions(
@@ -137,8 +132,7 @@ class Session:
             raise RefusedError(cause_of(error.message)) from None
         except tf.errors.ResourceExhaustedError:
             raise RefusedError("there is not enough memory", "RESOURCE_EXHAUSTED") from None
-        pairs = zip(outputs, values, strict=True)
-        return {name: np.asarray(value) for name, value in pairs if not only or name in only}
+        return {name: np.asarray(value) for name, value in zip(outputs, values, strict=True)}
 
 
 def cause_of(message: str) -> str:
