@@ -64,7 +64,7 @@ def _text_entries(root: Path, only: str | None = None) -> Iterator[Entry[Shape]]
 
 def _stated_splits(root: Path) -> dict[tuple[str, ...], str]:
     """The split of each (synset, id)."""
-    splits = {}
+    splits: dict[tuple[str, ...], str] = {}
     for split in SPLITS:
         path = root / "train_test_split" / f"shuffled_{split}_file_list.json"
         if path.is_file():

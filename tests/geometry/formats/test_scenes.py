@@ -58,7 +58,8 @@ def test_gltf_modes_and_materials(read):
     primitives[0]["material"], primitives[2]["material"] = 1, 0
     document["meshes"] = [{"primitives": primitives}]
     shape = read("a.gltf", samples.gltf(document))
-    assert shape.triangles[[0, 1, 6, 7]].tolist() == [[0, 1, 2], [2, 1, 3], [8, 9, 10], [8, 10, 11]]
+    assert shape.triangles[[0, 1, 6, 7]].tolist() == [[0, 1, 2], [2, 1, 3], [0, 1, 2], [0, 2, 3]]
+    assert len(shape.points) == 8
     assert shape.labels.tolist() == [1] * 6 + [0] * 6
     assert shape.label_names == {0: "oak", 1: "steel"}
     document["meshes"] = [{"primitives": primitives[3:]}]

@@ -6,6 +6,7 @@ import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -107,16 +108,15 @@ class _Asset:
             raise FormatError(f"it uses {unread[0]}; export it again without, as Blender can")
         uses = []
         for piece, (mesh, matrix, name) in enumerate(self._placed_meshes()):
-            uses += [(p, matrix, piece, name) for p in mesh["primitives"] if _is_read(p)]
+            uses += [(group, matrix, piece, name) for group in _sharing_vertices(mesh)]
             check_placements(len(uses))
-        counts = [self._counts(primitive) for primitive, *_ in uses]
+        counts = [self._counts(group) for group, *_ in uses]
         check_counts(sum(count[0] for count in counts), sum(count[1] for count in counts))
-        distinct = {id(primitive): primitive for primitive, *_ in uses}
-        shapes = {key: self._primitive(primitive) for key, primitive in distinct.items()}
+        distinct = {id(group[0]): group for group, *_ in uses}
+        shapes = {key: self._mesh(group) for key, group in distinct.items()}
         names = [str(material.get("name", "")) for material in document.get("materials", [])]
-        return assemble(
-            [Placement(shapes[id(p)], *use) for p, *use in uses], dict(enumerate(names))
-        )
+        placements = [Placement(shapes[id(use[0][0])], *use[1:]) for use in uses]
+        return assemble(placements, dict(enumerate(names)))
 
     def _item(self, kind: str, index: int) -> Json:
         items = self._document.get(kind, [])
@@ -148,20 +148,21 @@ class _Asset:
                 yield mesh, matrix, name or str(mesh.get("name") or outer_name)
             waiting += [(c, matrix, name or outer_name) for c in reversed(node.get("children", []))]
 
-    def _counts(self, primitive: Json) -> tuple[int, int]:
-        """The points and faces that a primitive states."""
-        points = self._item("accessors", primitive["attributes"]["POSITION"])["count"]
-        corners = points
-        if "indices" in primitive:
-            corners = self._item("accessors", primitive["indices"])["count"]
-        faces = {_POINTS: 0, _TRIANGLES: corners // 3}
-        counts = points, faces.get(primitive.get("mode", _TRIANGLES), max(corners - 2, 0))
-        check_counts(*counts)
-        return counts
+    def _counts(self, primitives: list[Json]) -> tuple[int, int]:
+        """The points and faces that primitives on the same vertices state."""
+        points = self._item("accessors", primitives[0]["attributes"]["POSITION"])["count"]
+        faces = 0
+        for primitive in primitives:
+            accessor = primitive.get("indices", primitive["attributes"]["POSITION"])
+            corners = self._item("accessors", accessor)["count"]
+            by_mode = {_POINTS: 0, _TRIANGLES: max(corners, 0) // 3}
+            faces += by_mode.get(_mode(primitive), max(corners - 2, 0))
+        check_counts(points, faces)
+        return points, faces
 
-    def _primitive(self, primitive: Json) -> Shape:
-        attributes, mode = primitive["attributes"], primitive.get("mode", _TRIANGLES)
-        count = self._counts(primitive)[0]
+    def _mesh(self, primitives: list[Json]) -> Shape:
+        """Primitives on the same vertices, labelled by their materials."""
+        attributes, count = primitives[0]["attributes"], self._counts(primitives)[0]
 
         def vectors(name: str) -> np.ndarray | None:
             accessor = self._item("accessors", attributes[name]) if name in attributes else None
@@ -171,19 +172,32 @@ class _Asset:
 
         points, colours, normals = vectors("POSITION"), vectors("COLOR_0"), vectors("NORMAL")
         assert points is not None
-        triangles = np.zeros((0, 3), np.int32)
-        if mode != _POINTS:
-            corners = np.arange(count)
-            if "indices" in primitive:
-                corners = self._values(self._item("accessors", primitive["indices"]))[:, 0]
-            triangles = _triangles(vertex_indices(whole(corners, "a vertex index"), count), mode)
-        labels = None
-        if "material" in primitive:
-            self._item("materials", primitive["material"])
-            labels = np.full(len(triangles) or count, primitive["material"], np.int32)
+        parts = [self._triangles(primitive, count) for primitive in primitives]
+        for primitive in primitives:
+            if "material" in primitive:
+                self._item("materials", primitive["material"])
+        materials = np.array([primitive.get("material", -1) for primitive in primitives], np.int32)
+        triangles = np.concatenate(parts)
+        labels = np.repeat(materials, [len(part) for part in parts])
+        if not len(triangles):
+            labels = np.full(count, materials[0])
         if colours is not None:
             colours = to_colours(list(colours.T), 1 if colours.dtype.kind == "f" else None)
         return Shape(points, triangles, None, colours, normals, labels)
+
+    def _triangles(self, primitive: Json, count: int) -> np.ndarray:
+        if _mode(primitive) == _POINTS:
+            return np.zeros((0, 3), np.int32)
+        if "indices" in primitive:
+            corners = self._values(self._item("accessors", primitive["indices"]))[:, 0]
+        else:
+            corners = np.arange(count)
+        corners = vertex_indices(whole(corners, "a vertex index"), count)
+        if _mode(primitive) == _STRIP:
+            return unstrip(corners, np.array([len(corners)]))
+        if _mode(primitive) == _FAN:
+            return np.stack(np.broadcast_arrays(corners[:1], corners[1:-1], corners[2:]), axis=1)
+        return corners[: len(corners) // 3 * 3].reshape(-1, 3)
 
     def _values(self, accessor: Json) -> np.ndarray:
         """An accessor's numbers, [count, width]."""
@@ -228,15 +242,15 @@ class _Asset:
         return self._buffers[index]
 
 
-def _is_read(primitive: Json) -> bool:
-    """Lines are not: CAD exports draw their edges with them."""
-    mode = primitive.get("mode", _TRIANGLES)
-    return mode in (_POINTS, _TRIANGLES, _STRIP, _FAN) and "POSITION" in primitive["attributes"]
+def _mode(primitive: Json) -> int:
+    return primitive.get("mode", _TRIANGLES)
 
 
-def _triangles(corners: np.ndarray, mode: int) -> np.ndarray:
-    if mode == _STRIP:
-        return unstrip(corners, np.array([len(corners)]))
-    if mode == _FAN:
-        return np.stack(np.broadcast_arrays(corners[:1], corners[1:-1], corners[2:]), axis=1)
-    return corners[: len(corners) // 3 * 3].reshape(-1, 3)
+def _sharing_vertices(mesh: Json) -> list[list[Json]]:
+    """A mesh's primitives, in runs that use the same vertices, as one mesh's materials often do.
+
+    Lines are left out: CAD exports draw their edges with them.
+    """
+    modes = (_POINTS, _TRIANGLES, _STRIP, _FAN)
+    read = [p for p in mesh["primitives"] if _mode(p) in modes and "POSITION" in p["attributes"]]
+    return [list(run) for _, run in groupby(read, lambda primitive: primitive["attributes"])]

@@ -25,7 +25,9 @@ def read(path: Path) -> Shape:
 
     size = path.stat().st_size
     _check_header(path, size)
-    with malformed("LAS"), laspy.open(path, read_evlrs=False) as file:
+    # The parallel decompressor ends the process on some damaged files.
+    backend = laspy.LazBackend.Lazrs
+    with malformed("LAS"), laspy.open(path, read_evlrs=False, laz_backend=backend) as file:
         header, count = file.header, file.header.point_count
         check_counts(points=count)
         if not count:

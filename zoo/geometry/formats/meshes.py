@@ -77,7 +77,8 @@ def majority(votes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     A tie goes to the lowest id that is an annotation, so the order of the corners never matters.
     """
     if (sizes == 3).all():
-        low, middle, high = np.sort(np.maximum(votes, -1).reshape(-1, 3), axis=1).T
+        ranked = np.sort(np.maximum(votes, -1).reshape(-1, 3), axis=1)
+        low, middle, high = ranked[:, 0], ranked[:, 1], ranked[:, 2]
         return np.where((middle == high) | (low < 0), middle, low)
     ids, votes = np.unique(np.maximum(votes, -1), return_inverse=True)
     keys = np.repeat(np.arange(len(sizes)), sizes) * len(ids) + votes

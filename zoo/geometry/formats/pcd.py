@@ -33,7 +33,7 @@ def read(path: Path) -> Shape:
             count = int(stated[0]) if stated else int(header["WIDTH"][0]) * int(header["HEIGHT"][0])
             encoding = header["DATA"][0].lower()
         if min(repeats, default=0) < 1 or any(
-            row[i].base.kind not in "fiu" for i in range(len(row))
+            row[i].base.kind not in "fiu" for i in range(len(names))
         ):
             raise FormatError("its header has a TYPE or COUNT that PCD does not allow")
         check_counts(points=count)
@@ -49,7 +49,7 @@ def read(path: Path) -> Shape:
             columns = [rows[f"f{field}"][:, 0] for field in wanted]
         elif encoding == "binary_compressed":
             data = _inflated(file, count * row.itemsize)
-            starts = np.cumsum([0, *(row[field].itemsize for field in range(len(row)))]) * count
+            starts = np.cumsum([0, *(row[field].itemsize for field in range(len(names)))]) * count
             columns = [np.frombuffer(data, row[f], count, starts[f])[:, 0] for f in wanted]
         else:
             raise FormatError(f"its DATA is {encoding[:40]!r}, which PCD does not define")
