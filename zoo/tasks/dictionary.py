@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -119,8 +120,9 @@ def encode_each(model: DictionaryModel, clouds: Iterable[np.ndarray]) -> Iterato
 
 
 def restarted(start: DictionaryModel, **changes: Any) -> DictionaryModel:
-    """A model to fine-tune: `start` with other settings, its weights where they fit, none merged."""
-    model = DictionaryModel.from_config({**start.get_config(), **changes})
+    """`start` with other settings, its weights where they still fit, and no atoms merged."""
+    changes = {key: keras.saving.serialize_keras_object(new) for key, new in changes.items()}
+    model = type(start).from_config({**start.get_config(), **changes})
     copy_matching_weights(start, model)
     model.merge.assign(np.eye(model.atoms))
     return model

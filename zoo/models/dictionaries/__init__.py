@@ -16,7 +16,13 @@ past `counts` arrive as copies of the first. It returns a dict of:
 from zoo.models.dictionaries.constraints import ColumnsSumToOne, RowsSumToOne, UnitColumns
 from zoo.models.dictionaries.frames import BoxFrame, PrincipalFrame
 from zoo.models.dictionaries.local import LocalBackbone
-from zoo.models.dictionaries.loss import BatchLengths, CrossEntropy, ShapeLengths, SquaredError
+from zoo.models.dictionaries.loss import (
+    BatchLengths,
+    CrossEntropy,
+    OverlapError,
+    ShapeLengths,
+    SquaredError,
+)
 from zoo.models.dictionaries.model import DictionaryModel
 from zoo.models.dictionaries.pointnet import PointNet
 from zoo.models.dictionaries.solver import ProjectedGradient
@@ -28,6 +34,7 @@ __all__ = [
     "CrossEntropy",
     "DictionaryModel",
     "LocalBackbone",
+    "OverlapError",
     "PointNet",
     "PrincipalFrame",
     "ProjectedGradient",

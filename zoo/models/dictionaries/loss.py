@@ -39,6 +39,21 @@ class CrossEntropy(_Term):
 
 
 @component
+class OverlapError(CrossEntropy):
+    """Cross-entropy plus `overlap` times one less the soft IoU, which values small parts too."""
+
+    def __init__(self, weight: float = 1.0, overlap: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(weight, **kwargs)
+        self.overlap = overlap
+
+    def call(self, reconstruction: Tensor, functions: Tensor) -> Tensor:
+        both = ops.sum(reconstruction * functions, axis=1, keepdims=True)
+        either = ops.sum(reconstruction + functions, axis=1, keepdims=True) - both
+        missed = 1 - (both + 1) / (either + 1)
+        return super().call(reconstruction, functions) + self.weight * self.overlap * missed
+
+
+@component
 class ShapeLengths(_Term):
     """The paper's penalty: the sum of each shape's atom lengths, over N. `weight` is its gamma."""
 

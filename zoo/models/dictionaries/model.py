@@ -110,6 +110,7 @@ class DictionaryModel(Configured, keras.Model):
         weights: Tensor = None,
         importance: Tensor = None,
         replica_mean: ReplicaMean = None,
+        anchors: Tensor = None,
     ) -> dict[str, Tensor]:
         """The scalars "loss", and its parts "fit" and "penalty".
 
@@ -119,9 +120,14 @@ class DictionaryModel(Configured, keras.Model):
             weights: [B,N], each point's share of the fit; 1/N if None.
             importance: [B,M], each function's share of the fit; 1/M if None.
             replica_mean: Averages a tensor over the replicas.
+            anchors: [B,K,M], coefficients that are given. Each column sums to at most 1, and the
+                solver's answer makes up the rest.
         """
         dictionary = encoded["dictionary"]
-        costs = self.fit_term(self.project(dictionary, functions, weights)[1], functions)
+        coefficients = self.solver(dictionary, functions, weights)
+        if anchors is not None:
+            coefficients = anchors + (1 - ops.sum(anchors, axis=1, keepdims=True)) * coefficients
+        costs = self.fit_term(ops.matmul(dictionary, coefficients), functions)
         costs = ops.mean(costs, 1) if weights is None else ops.sum(costs * weights[..., None], 1)
         fit = ops.mean(costs if importance is None else ops.sum(costs * importance, axis=1))
         penalty = ops.cast(encoded.get("penalty", 0.0), "float32")
