@@ -142,6 +142,16 @@ def test_the_config_keeps_other_entries_and_policies(tmp_path, run):
     assert after == before
 
 
+def test_the_config_keeps_its_comments(tmp_path, run):
+    export(run, tmp_path, "a")
+    config = tmp_path / "models.config"
+    config.write_text("# Ask before changing.\n" + config.read_text())
+    for name in "ba":
+        export(run, tmp_path, name)
+    assert config.read_text().startswith("# Ask before changing.\n")
+    assert list(entries(tmp_path)) == ["a", "b"]
+
+
 def test_a_broken_config_is_not_replaced(tmp_path, run):
     (tmp_path / "models.config").write_text("model_config_list {")
     with pytest.raises(InputError, match=r"models\.config: is not a TF Serving config"):

@@ -1,5 +1,6 @@
 """A model repository as TF Serving reads it: `NAME/<version>/` folders and `models.config`."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from google.protobuf import text_format
@@ -47,10 +48,21 @@ def register(repo: Path, name: str) -> None:
     if entry is None:
         entry = entries.add(name=name, model_platform="tensorflow")
     elif entry.base_path == base_path:
-        return  # An untouched file keeps its comments too.
+        return
     entry.base_path = base_path
     with replacing(repo / CONFIG) as partial:
-        partial.write_text(text_format.MessageToString(config), encoding="utf-8")
+        partial.write_text(_edited(repo / CONFIG, config), encoding="utf-8")
+
+
+def _edited(path: Path, config: ModelServerConfig) -> str:
+    """The config as text. If it only gains its last entry, the file's comments are kept."""
+    with suppress(FileNotFoundError, text_format.ParseError):
+        before, brace, after = path.read_text("utf-8-sig").rpartition("}")
+        entry = text_format.MessageToString(config.model_config_list.config[-1], indent=4)
+        text = f"{before}  config {{\n{entry}  }}\n{brace}{after}"
+        if text_format.Parse(text, ModelServerConfig()) == config:
+            return text
+    return text_format.MessageToString(config)
 
 
 def wanted_versions(entry: ModelConfig, present: list[int]) -> list[int]:

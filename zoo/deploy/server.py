@@ -127,11 +127,11 @@ def serve(
     gc.freeze()  # Collecting an old version then stalls requests for less: imports are skipped.
     server = Server(repo, host=host, port=port, rest_port=rest_port, max_request_mb=max_request_mb)
     asked = threading.Event()
-    before = {
-        number: signal.signal(number, lambda *_: asked.set())
-        for number in (signal.SIGTERM, signal.SIGINT)
-    }
     with server:
+        before = {
+            number: signal.signal(number, lambda *_: asked.set())
+            for number in (signal.SIGTERM, signal.SIGINT)
+        }
         served = server.manager.available().items()
         names = ", ".join(f"{name} (version {numbers[-1]})" for name, numbers in served)
         rest = f", REST at http://{server.rest_address}" if server.rest_address else ""
