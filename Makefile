@@ -27,7 +27,8 @@ $(READY): requirements.txt pyproject.toml
 	@test -n "$(PYTHON)" || { echo "Python 3.11 to 3.13 is needed; name it with PYTHON=..."; exit 1; }
 	test -x $(BIN)/python || $(PYTHON) -m venv --without-pip $(VENV)
 	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(BIN)/python -m ensurepip \
-		|| $(PYTHON) -m pip --python $(BIN)/python install pip
+		|| $(PYTHON) -m pip --python $(BIN)/python install pip \
+		|| { echo "This Python has no pip; on Debian or Ubuntu, install python3-venv"; exit 1; }
 	$(BIN)/python -m pip install --requirement requirements.txt
 	$(BIN)/python -m pip install --no-deps --editable .
 	touch $@

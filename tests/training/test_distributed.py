@@ -16,6 +16,7 @@ from tests.training.tiny_task import write_data
 RECIPES = {
     "adamw": ["Tiny.alternate = True", "train.clip_norm = 0.05", "train.jit = True"],
     "sgd": ["train.optimizer = @sgd", "train.clip_norm = None", "train.learning_rate = 0.1"],
+    "muon": ["train.optimizer = @muon", "muon.weight_decay = 0.5"],
     "clipped": ["train.optimizer = @sgd", "train.clip_norm = 0.05", "train.learning_rate = 0.5"],
 }
 HALF = {"bfloat16": "train.mixed_precision = True", "float16": "train.mixed_precision = 'float16'"}

@@ -97,6 +97,19 @@ def test_a_step_clips_and_spares_biases_from_decay():
     assert (model.hidden.kernel.numpy() == 1).all()
 
 
+def test_muon_is_keras_own():
+    settings = {"weight_decay": 0.3, "adam_weight_decay": 0.1, "adam_lr_ratio": 0.5}
+    reference = keras.optimizers.Muon(momentum=0.9, adam_beta_2=0.99, **settings)
+    results = []
+    for optimizer in (optimizers.muon(**settings), reference):
+        rng, optimizer.learning_rate = np.random.default_rng(0), 0.1
+        weights = [keras.Variable(rng.random(shape, "float32")) for shape in [(3, 5), (2, 2, 2)]]
+        for _ in range(2):
+            optimizer.apply([tf.constant(rng.random(w.shape, "float32")) for w in weights], weights)
+        results.append(np.concatenate([weight.numpy().ravel() for weight in weights]))
+    np.testing.assert_allclose(*results, atol=1e-6)
+
+
 def test_schedules():
     cosine = [optimizers.cosine(step, 200, 1) for step in range(200)]
     reference = keras.optimizers.schedules.CosineDecay(1.0, 190)

@@ -33,7 +33,7 @@ def list_models(arguments: Namespace, console: Console) -> None:
         for item in items:
             if console.json:
                 console.value({"kind": kind, **{column: item[column] for column in columns}})
-            rows.append([kind, *(str(item[column] or "-") for column in columns)])
+            rows.append([kind, *(_cell(item[column]) for column in columns)])
     if not console.json:
         console.table(rows)
 
@@ -169,6 +169,11 @@ def _open(arguments: Namespace) -> api.Model:
 
 def _said(arguments: Namespace) -> dict[str, Any]:
     return {"up": arguments.up, "unit": arguments.unit}
+
+
+def _cell(value: Any) -> str:
+    """A listed text, or a card's score."""
+    return f"{value['value']} {value['metric']}" if isinstance(value, Mapping) else value or "-"
 
 
 def _metric_rows(metrics: Mapping[str, Any], indent: str = "") -> Iterator[list[str]]:

@@ -5,6 +5,7 @@ steps per epoch, and returns the share of `train.learning_rate` to use.
 """
 
 import math
+from typing import Any
 
 import gin
 import keras
@@ -26,6 +27,38 @@ def sgd(
 ) -> keras.Optimizer:
     decay = weight_decay or None
     return keras.optimizers.SGD(momentum=momentum, nesterov=nesterov, weight_decay=decay)
+
+
+@gin.configurable
+def muon(
+    weight_decay: float = 0.05,
+    adam_weight_decay: float = 0.0,
+    momentum: float = 0.9,
+    adam_beta_2: float = 0.99,
+    adam_lr_ratio: float = 1.0,
+) -> keras.Optimizer:
+    """Orthogonalised momentum for matrices, and AdamW for the variables of any other rank."""
+    return _Muon(
+        weight_decay=weight_decay,
+        adam_weight_decay=adam_weight_decay,
+        momentum=momentum,
+        adam_beta_2=adam_beta_2,
+        adam_lr_ratio=adam_lr_ratio,
+    )
+
+
+class _Muon(keras.optimizers.Muon):
+    """Keras's Muon decays weights outside the strategy's update, which replicas cannot do."""
+
+    def _apply_weight_decay(self, variables: Any) -> None:
+        pass
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        by_adam = self.adam_velocities[self._get_variable_index(variable)] is not None
+        decay = self.adam_weight_decay if by_adam else self.weight_decay
+        if decay and self._use_weight_decay(variable):
+            self.assign_sub(variable, variable * (decay * learning_rate))
+        super().update_step(gradient, variable, learning_rate)
 
 
 @gin.configurable

@@ -33,7 +33,8 @@ class Step:
         if settings.mixed_precision == "float16":
             self.optimizer = keras.optimizers.LossScaleOptimizer(self._inner)
         self.optimizer.build(self._variables)
-        self._compiled = tf.function(self._step, jit_compile=settings.jit and self._replicas == 1)
+        jit = settings.jit and self._replicas == 1
+        self._compiled = tf.function(self._step, autograph=False, jit_compile=jit)
         self._traced: tf.types.experimental.ConcreteFunction | None = None
 
     def __call__(self, batch: Tensors, rate: float) -> tf.Tensor:
