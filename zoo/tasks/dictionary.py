@@ -15,6 +15,10 @@ from zoo.tasks.base import Signature, Tensors, copy_matching_weights
 
 MAX_ROWS = 2**18
 """The most rows in one request, over its whole batch. Our client sends samples of larger shapes."""
+MAX_VALUES = 2**26
+"""The most values of functions, or coefficients, in one request."""
+_FEWEST_ROWS = 1024
+"""What a smaller shape counts as, since much of its cost is fixed."""
 _MAX_OFFSET = 2000.0
 """In diagonals from the origin. There float32 still resolves 1/4000 of the shape."""
 
@@ -23,10 +27,12 @@ def checked(points: tf.Tensor, counts: tf.Tensor, framed: bool) -> tf.Tensor:
     """`points` [B,N,C] with padding set to the first row, once the graph has found them usable."""
     batch, rows = tf.shape(points)[0], tf.shape(points)[1]
     in_range = tf.reduce_all((counts >= 1) & (counts <= rows))
+    most = MAX_ROWS // _FEWEST_ROWS
+    fits = batch <= MAX_ROWS // tf.maximum(rows, _FEWEST_ROWS)
     sizes = {
         "counts must have one number for each shape in points": tf.size(counts) == batch,
         "counts must be from 1 to the number of rows in points": in_range & (batch > 0),
-        f"a request may hold at most {MAX_ROWS} points": batch * rows <= MAX_ROWS,
+        f"a request may hold at most {MAX_ROWS} points, in at most {most} shapes": fits,
     }
     points, counts = _after(sizes, points), _after(sizes, counts)
     points = tf.where(real_rows(points, counts), points, points[:, :1])
@@ -73,7 +79,12 @@ def dictionary_signatures(
 
     def project(points: tf.Tensor, counts: tf.Tensor, functions: tf.Tensor) -> Tensors:
         agree = tf.reduce_all(tf.shape(functions)[:2] == tf.shape(points)[:2])
-        functions = _after({"functions must have one row for each point": agree}, functions)
+        size = tf.reduce_prod(tf.maximum(tf.shape(functions, tf.int64), [1, model.atoms, 1]))
+        sizes = {
+            "functions must have one row for each point": agree,
+            f"a request may hold at most {MAX_VALUES} values of functions": size <= MAX_VALUES,
+        }
+        functions = _after(sizes, functions)
         points, encoded = encode(points, counts)
         functions = tf.where(real_rows(points, counts), functions, 0.0)
         finite = tf.reduce_all(tf.math.is_finite(functions))
@@ -107,7 +118,7 @@ def _specs(model: DictionaryModel) -> dict[str, tf.TensorSpec]:
 
 
 def encode_each(model: DictionaryModel, clouds: Iterable[np.ndarray]) -> Iterator[Arrays]:
-    """ "dictionary" [N,K], "logits" [N,K] and "summary" [G] for each of `clouds` [N,C]."""
+    """For each of `clouds` [N,C]: its "dictionary" [N,K], "logits" [N,K] and "summary" [G]."""
 
     @tf.function(input_signature=[_specs(model)], autograph=False)
     def run(inputs: Tensors) -> Tensors:

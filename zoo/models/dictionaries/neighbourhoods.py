@@ -29,7 +29,9 @@ def spread_out(xyz: Tensor, count: int) -> Tensor:
     """
     size = xyz.shape[1]
     later = np.triu(np.full((size, size), -1e4, "float32"))
-    return ops.top_k(-ops.max(closeness(xyz, xyz) + later, axis=-1), count).indices
+    gaps = -ops.max(closeness(xyz, xyz) + later, axis=-1)
+    # Repeated points must tie exactly, or rounding would choose among them.
+    return ops.top_k(ops.maximum(gaps, 1e-6), count).indices
 
 
 def _products(v: Tensor) -> Tensor:
