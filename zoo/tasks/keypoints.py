@@ -152,7 +152,9 @@ class Keypoints(Task):
         encoded = model.encode({"points": batch["points"]}, training=True, replica_mean=mean)
         functions = bumps(batch["points"], batch["marks"], self._width)
         if isinstance(model, KeypointModel):
-            return model.matched_objective(encoded, functions, batch["marked"], batch["hints"])
+            return model.matched_objective(
+                encoded, functions, batch["marked"], batch["hints"], mean
+            )
         functions = tf.matmul(functions, batch["subset"][..., None])
         return model.objective(encoded, functions, tf.ones_like(functions[..., 0]), None, mean)
 

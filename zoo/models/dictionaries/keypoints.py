@@ -13,6 +13,7 @@ from zoo.models.dictionaries.rows import (
     ReplicaMean,
     Tensor,
     closeness,
+    over_replicas,
     real_rows,
     take_rows,
     transposed,
@@ -121,16 +122,22 @@ class KeypointModel(DictionaryModel):
         return assign(ops.where(ops.sum(self.merge, axis=0) > 0, biased, _NEVER), marked), costs
 
     def matched_objective(
-        self, encoded: dict[str, Tensor], functions: Tensor, marked: Tensor, hints: Tensor
+        self,
+        encoded: dict[str, Tensor],
+        functions: Tensor,
+        marked: Tensor,
+        hints: Tensor,
+        replica_mean: ReplicaMean = None,
     ) -> dict[str, Tensor]:
         """The loss when x may only pick one atom for each mark, and the fit is cross-entropy.
 
-        The arguments are those of `match`.
+        `replica_mean` averages a tensor over the replicas. The rest is as for `match`.
         """
         chosen, costs = self.match(encoded, functions, marked, hints)
         alive = ops.sum(self.merge, axis=0) > 0
         entropy = -ops.sum(functions * ops.log(functions + 1e-30), axis=1)
-        fit = ops.sum(chosen * (costs - entropy[..., None])) / (ops.sum(chosen) + 1e-6)
+        marks = over_replicas(ops.sum(chosen), replica_mean)
+        fit = ops.sum(chosen * (costs - entropy[..., None])) / (marks + 1e-6)
 
         # A keypoint that is there gets marked only about as often as the commonest ones do. So
         # a missing mark is weak evidence, and only a keypoint that is missed more often is absent.
