@@ -44,6 +44,7 @@ def muon(
         momentum=momentum,
         adam_beta_2=adam_beta_2,
         adam_lr_ratio=adam_lr_ratio,
+        name="muon",
     )
 
 
