@@ -13,6 +13,8 @@ from zoo.geometry.scans import Scan
 
 POINT_CHANNELS = 9
 MOST_PATCHES = 512
+_RIM = 0.25
+"""Blocks of patches start this far outside the room, so that its outer walls make no sliver."""
 
 
 def cells(xy: np.ndarray, size: float) -> dict[tuple[int, int], np.ndarray]:
@@ -68,8 +70,8 @@ def patch_blocks(
     to its middle. `size` and `overlap` are as for `point_blocks`.
     """
     stride, rows, reach = size / overlap, patch_rows(patches), patches.reach
-    low = np.floor(-reach[:, [8, 12]] / stride).astype(np.int64) - (overlap - 1)
-    high = np.floor(reach[:, [0, 4]] / stride).astype(np.int64)
+    low = np.floor((_RIM - reach[:, [8, 12]]) / stride).astype(np.int64) - (overlap - 1)
+    high = np.floor((_RIM + reach[:, [0, 4]]) / stride).astype(np.int64)
     # Blocks that hang over the scan's rim would only repeat parts of their neighbours.
     first, last = low.min(axis=0) + overlap - 1, high.max(axis=0) - (overlap - 1)
     low, high = (ends.clip(first, np.maximum(first, last)) for ends in (low, high))
@@ -81,7 +83,7 @@ def patch_blocks(
     for corner, members in cells(corners, 1).items():
         chosen = owners[members]
         if len(chosen) > MOST_PATCHES:
-            middle = np.array(corner) * stride + size / 2
+            middle = np.array(corner) * stride + size / 2 - _RIM
             chosen = chosen[nearest_patches(reach[chosen], middle, MOST_PATCHES)]
         chosen = chosen[np.argsort(-patches.areas[chosen], kind="stable")]
         yield chosen, take_rows(rows, chosen)

@@ -100,7 +100,7 @@ class Keypoints(Task):
         self._hints = match_marks(described, options.up or "y", self._count, self._any_facing)
 
         per_epoch = len(self._shapes) / self._batch_size
-        steps = min(max(3000, round(150 * per_epoch)), 12000) * (1 + self._any_facing)
+        steps = min(max(2000, round(80 * per_epoch)), 12000) * (1 + self._any_facing)
         return Plan(
             [Phase("keypoints", self._batch_size, self._example, self._loss)],
             math.ceil(self._epochs * per_epoch) if self._epochs else steps,
