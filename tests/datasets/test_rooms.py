@@ -56,3 +56,15 @@ def test_a_users_scan_without_colour(tmp_path):
     scan, instances = room_entries(tmp_path)[0].load().scan(None, "m")
     assert scan.colours is None
     assert instances.tolist() == [-1] * 30 + [0] * 30 + [1] * 30
+
+
+def test_colours_that_paint_the_annotation_are_not_shown_to_the_model(tmp_path):
+    rng, labels = np.random.default_rng(0), np.arange(90) // 30
+    for name, colours in (
+        ("a", 80 * labels[:, None] + [5, 9, 70]),
+        ("b", rng.random((90, 3)) * 255),
+    ):
+        table = np.hstack([3 * rng.random((90, 3)), colours])
+        np.savetxt(tmp_path / f"{name}.xyz", table, "%.3f %.3f %.3f %d %d %d")
+        np.savetxt(tmp_path / f"{name}.seg", labels, "%d")
+    assert [e.load().shape.colours is None for e in room_entries(tmp_path)] == [True, False]

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path, PurePosixPath
@@ -72,6 +72,11 @@ def _class_of(name: str) -> str:
 
 def _own(load: Callable[[], Shape]) -> Room:
     shape = load()
+    if shape.colours is not None and shape.labels is not None:
+        # Colours that only paint the annotation would give it away in training and in scoring.
+        painted = np.unique(shape.colours @ [2**16, 2**8, 1])
+        if len(painted) <= len(np.unique(shape.labels)):
+            shape = replace(shape, colours=None)
     classes = {label: _class_of(name) for label, name in shape.label_names.items()}
     return Room(shape, {label: name for label, name in classes.items() if name})
 

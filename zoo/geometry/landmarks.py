@@ -73,7 +73,8 @@ def match_marks(
         any_facing: Such turns are the rule, and not the exception.
     """
     sizes = [len(shape["traits"]) for shape in shapes]
-    some = shapes[:: -(-sum(sizes) // max(_MOST_MARKS, 24 * max(sizes)))]
+    enough = max(_MOST_MARKS * len(shapes) // sum(sizes), 24)
+    some = [shapes[i] for i in np.sort(np.random.default_rng(0).permutation(len(shapes))[:enough])]
     traits = np.concatenate([shape["traits"] for shape in some]) * _STEADINESS
     least = max(*sizes, count or 0)
     first = np.arange(len(traits))
@@ -179,9 +180,13 @@ class _Pattern:
         traits = self.traits * _STEADINESS
         gaps = np.linalg.norm(traits[:, None] - traits, axis=2)
         shared = self.together / np.minimum.outer(self.marks, self.marks)
-        gaps = np.where((shared > 0.3) | np.eye(count, dtype=bool), np.inf, gaps + 0.3 * shared)
+        # Two true landmarks are marked together about as often as any one is marked. Where that is
+        # seldom, never meeting proves little, and two clusters must be more alike to be joined.
+        diligence = min(np.sort(self.marks)[-3:].mean() / len(labels) / 0.65, 1)
+        apart = shared > 0.3 * diligence
+        gaps = np.where(apart | np.eye(count, dtype=bool), np.inf, gaps + 0.3 * shared)
         gone, kept = np.unravel_index(gaps.argmin(), gaps.shape)
-        if gaps[gone, kept] > _ALIKE:
+        if gaps[gone, kept] > _ALIKE * max(diligence**2, 0.3):
             gone, kept = self.marks.argmin(), -1
             if not forced and self.marks[gone] >= _RARE * self.marks.max():
                 return None
