@@ -7,7 +7,7 @@ from zoo.geometry.shape import Shape
 
 
 def smoothed(
-    shape: Shape, shares: np.ndarray, strength: float = 0.03, crease: float = 0.4
+    shape: Shape, shares: np.ndarray, strength: float = 0.1, crease: float = 0.8
 ) -> np.ndarray:
     """Trades the network's belief against the length of the borders, by mean-field steps.
 

@@ -12,7 +12,7 @@ import numpy as np
 from zoo.datasets.cache import Arrays
 from zoo.datasets.collection import of_category, of_split
 from zoo.errors import ZooError
-from zoo.geometry.poses import upright
+from zoo.geometry.poses import turn, upright
 from zoo.geometry.sampling import centred, element_weights, sample
 from zoo.geometry.shape import Shape
 from zoo.geometry.smoothing import smoothed
@@ -34,7 +34,7 @@ from zoo.tasks.standing import best_pose
 
 SHEET = 4096
 """The most points that the network sees at once. Further sheets act as further opinions."""
-_MESH_SHEETS, _CLOUD_SHEETS = 3, 16
+_MESH_SHEETS, _CLOUD_SHEETS = 4, 16
 _SMOOTHED_FACES = 200_000
 _DRAWN_ATOMS = 2_000_000
 
@@ -86,7 +86,7 @@ class Segmentation(Result):
 
 
 class PartsPredictor(Predictor):
-    """Details: "atoms", "up", "find_pose", "smoothing", "familiarity" and, once named, "names"."""
+    """Details: "atoms", "up", "spin", "find_pose", "smoothing", "familiarity" and "names"."""
 
     @cached_property
     def _familiarity(self) -> Familiarity:
@@ -123,7 +123,10 @@ class PartsPredictor(Predictor):
         """The atoms [S,K] on `cloud` [S,3], and its distance from the training shapes."""
         sheets = -(-len(cloud) // SHEET)
         rows = -(-len(cloud) // sheets)
-        outputs = self._run(np.resize(cloud, (sheets, rows, 3)))
+        clouds = np.resize(cloud, (sheets, rows, 3))
+        if self.details["spin"]:
+            clouds = clouds @ turn(self.details["up"], np.arange(sheets) * 2.4)
+        outputs = self._run(clouds)
         dictionary = outputs["dictionary"].reshape(sheets * rows, -1)[: len(cloud)]
         return dictionary, float(self._familiarity.distance(outputs["summary"]).mean())
 

@@ -30,12 +30,13 @@ class Parts(Task):
     """Trains a dictionary whose atoms are parts.
 
     Args:
-        model: Makes the model, given `atoms` and `frame`.
+        model: Makes the model, given `atoms`, `frame` and `mirror`.
         atoms: K. None takes the number of parts that the shapes seem to have.
         points: The points of a shape that the network sees in a step.
         rows: How many of those are scored; None for all.
         epochs: The passes over the data, within `step_range`.
-        step_range: The fewest and most steps.
+        step_range: The fewest and most steps. Shapes that do not face one way get half as many
+            again, within the most.
         subsets: Show this many random subsets of a shape's segments, as the paper does. None shows
             each segment as a function of its own.
         grouping: How segments are anchored to atoms: "geometry", "names" (the ids or names in the
@@ -110,16 +111,22 @@ class Parts(Task):
         log.info("%d shapes, %s; %d atoms", len(shapes), facing, self._atoms)
 
         per_epoch, (fewest, most) = len(shapes) / self.batch_size, self.step_range
-        steps = max(fewest, round(self.epochs * per_epoch))
+        turning = any(stance.spin or not stance.aligned for stance in shapes.stances.values())
+        turning &= self._deformation.symmetries
+        steps = round(max(fewest, self.epochs * per_epoch) * (1.5 if turning else 1))
         phase = Phase("parts", self.batch_size, self._example, self._loss, self._augment)
         fingerprint, skipped = shapes.prepared.fingerprint(), shapes.prepared.skipped
         return Plan([phase], min(steps, most or steps), fingerprint, skipped, per_epoch)
 
     def build_model(self, start: DictionaryModel | None = None) -> DictionaryModel:
-        frame = BoxFrame() if self.shapes.aligned else PrincipalFrame()
-        if start is None:
-            return self.model(atoms=self._atoms, frame=frame)
-        return restarted(start, atoms=self._atoms, frame=frame)
+        stances = self.shapes.stances.values()
+        mirrors = [a for a in range(3) if all(a in s.mirrors or not s.aligned for s in stances)]
+        derived = {
+            "atoms": self._atoms,
+            "frame": BoxFrame() if self.shapes.aligned else PrincipalFrame(),
+            "mirror": mirrors[0] if mirrors and self._deformation.symmetries else None,
+        }
+        return self.model(**derived) if start is None else restarted(start, **derived)
 
     def _example(self, position: int, rng: np.random.Generator) -> Arrays:
         index = shuffled(position, len(self.shapes))
@@ -184,11 +191,13 @@ class Parts(Task):
                 for shape, output in zip(shapes, outputs, strict=True)
             ]
             model.merge.assign(merge_atoms(np.stack(tables)))
+        stances = self.shapes.stances.values()
         familiarity = Familiarity.fit(np.stack([output["summary"] for output in outputs]))
         return {
             "atoms": _live_atoms(model),
             "up": self.shapes.up,
             "find_pose": self.find_pose and self.shapes.aligned,
+            "spin": self._deformation.symmetries and all(s.spin for s in stances),
             "smoothing": self.smoothing,
             "familiarity": familiarity.to_details(),
         }

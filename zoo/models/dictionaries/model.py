@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from zoo.models.component import Configured, component
@@ -26,6 +27,7 @@ class DictionaryModel(Configured, keras.Model):
         fit_term: A fit of `loss`; squared error if None.
         frame: A layer of `frames`, or None to take the points as they come.
         channels: C.
+        mirror: An axis. Outside training, a shape's logits are averaged with its mirror image's.
 
     Attributes:
         merge: [K,K], the atoms that each output column sums. It starts as the identity.
@@ -41,12 +43,13 @@ class DictionaryModel(Configured, keras.Model):
         fit_term: keras.layers.Layer | None = None,
         frame: keras.layers.Layer | None = None,
         channels: int = 3,
+        mirror: int | None = None,
         **kwargs: Any,
     ) -> None:
         # Coordinates stay float32 under mixed precision; each backbone casts what it can.
         super().__init__(autocast=False, **kwargs)
         self.backbone, self.constraint, self.solver = backbone, constraint, solver
-        self.atoms, self.channels = atoms, channels
+        self.atoms, self.channels, self.mirror = atoms, channels, mirror
         self.penalty, self.fit_term, self.frame = penalty, fit_term or SquaredError(), frame
         self.head = keras.layers.Dense(atoms, dtype="float32")
         self.merge = self.add_weight(
@@ -87,14 +90,25 @@ class DictionaryModel(Configured, keras.Model):
             points = ops.where(real, points, points[:, :1])
         if self.frame is not None:
             points = self.frame(points, real, training=training)
-        outputs = self.backbone(
-            points, counts, training=training, replica_mean=replica_mean, rows=rows
-        )
+        if training or self.mirror is None:
+            outputs = self.backbone(
+                points, counts, training=training, replica_mean=replica_mean, rows=rows
+            )
+        else:
+            outputs = self._both_ways(points, counts, rows)
         logits = self.head(outputs["features"])
         weights = ops.where(real, inputs["weights"][..., None] if "weights" in inputs else 1.0, 0.0)
         dictionary = ops.matmul(self.constraint(logits, weights[:, :rows]), self.merge)
         summary = ops.cast(outputs["summary"], "float32")
         return {**outputs, "summary": summary, "logits": logits, "dictionary": dictionary}
+
+    def _both_ways(self, points: Tensor, counts: Tensor, rows: int | None) -> dict[str, Tensor]:
+        """The head is linear, so the mean of the features gives the mean of the logits."""
+        signs = np.where(np.arange(self.channels) == self.mirror, -1, 1).astype("float32")
+        points = ops.concatenate([points, points * signs])
+        both = self.backbone(points, ops.tile(counts, [2]), training=False, rows=rows)
+        halves = {name: ops.split(both[name], 2) for name in ("features", "summary")}
+        return {name: (first + second) / 2 for name, (first, second) in halves.items()}
 
     def project(
         self, dictionary: Tensor, functions: Tensor, weights: Tensor = None
