@@ -22,7 +22,7 @@ ROWS = {
     "coseg-chairs-half": ("COSEG", "chairs", HALF),
     "psb-four-legs": ("LabeledPSB", "FourLeg", []),
 }
-MODELS = ("parts", "paper/parts", "paper/parts_supervised")
+MODELS = ("parts", "paper/parts", "paper/parts-supervised")
 # In a few minutes, PointNet does better on four times as many steps of a quarter the size.
 SHORT = ["Parts.batch_size = 16", "Parts.points = 1024", "train.schedule = @cosine"]
 
