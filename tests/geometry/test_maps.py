@@ -5,8 +5,9 @@ import pytest
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from tests.geometry.creatures import creature, placed, sphere
+from tests.geometry.creatures import creature, placed, regions, sphere
 from zoo.geometry.bending import Bender, Pairs
+from zoo.geometry.descriptors import extremities
 from zoo.geometry.maps import Mapper, geodesic_errors, nearest_rows, pulled
 from zoo.geometry.spectra import spectrum
 
@@ -28,6 +29,12 @@ def test_left_is_told_from_right_whichever_way_the_target_faces(mapper, pose):
     shape, places = creature(pose, meshing=pose, count=3000)
     turned = replace(shape, points=Rotation.random(rng=pose).apply(shape.points) * 40)
     assert error(mapper, turned, places) < 0.02
+
+
+def test_the_extremities_are_the_head_and_limbs(mapper):
+    (shape, places), source = creature(0), mapper.source
+    tips = KDTree(source.local(shape.points)).query(source.points[extremities(source, 5)[0]])[1]
+    assert sorted(regions(places[tips])) == [0, 1, 2, 3, 4]
 
 
 def test_a_mirrored_start_is_overruled(mapper):

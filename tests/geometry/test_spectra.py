@@ -32,6 +32,7 @@ def animal():
 BALLS = {
     "mesh": lambda: sphere(),
     "cloud": lambda: Shape(directions(4000)),
+    "strays": lambda: Shape(np.vstack([directions(3000), directions(30, seed=1) * 40])),
     "soup": lambda: soup(sphere()),
     "coarse": lambda: sphere(150),
     "huge": lambda: Shape(*(lambda m: (m.vertices, m.faces))(trimesh.creation.icosphere(7))),
@@ -114,6 +115,10 @@ def test_sheets_that_nearly_touch_stay_apart():
 def test_what_is_no_surface_is_refused(shape, cause):
     with pytest.raises(InputError, match=cause):
         small(shape)
+
+
+def test_the_smallest_cloud_has_an_eigenfunction_for_each_point():
+    assert small(Shape(directions(20))).vectors.shape == (20, 20)
 
 
 def test_geodesics_agree_with_the_heat_method(animal):

@@ -48,6 +48,19 @@ def relief(spectrum: Spectrum) -> np.ndarray:
     return np.arcsinh((curvature - spectrum.blurred(curvature, 300)) / 10).astype(np.float32)
 
 
+def extremities(spectrum: Spectrum, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The points [n] that stick out most, and their geodesic distances [n,P].
+
+    Farthest points alone would not do: a belly can be farther from the limbs than the head is.
+    """
+    points, distances = spectrum.farthest(2 * count + 2)
+    remoteness = distances.mean(axis=0)
+    rings = np.exp(-np.minimum(((distances - 0.12) / 0.03) ** 2, 30)) * spectrum.mass
+    heights = remoteness[points] - rings @ remoteness / rings.sum(axis=1)
+    highest = np.argsort(-heights, kind="stable")[:count]
+    return points[highest], distances[highest]
+
+
 def handedness(spectrum: Spectrum, functions: np.ndarray) -> np.ndarray:
     """[P,M(M-1)/2], unit rows: which way each pair of `functions` [P,M] turns about the normal.
 

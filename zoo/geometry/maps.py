@@ -15,7 +15,7 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from zoo.geometry.bending import Bender, Pairs
-from zoo.geometry.descriptors import handedness, relief, signatures
+from zoo.geometry.descriptors import extremities, handedness, relief, signatures
 from zoo.geometry.sampling import element_weights
 from zoo.geometry.shape import Shape
 from zoo.geometry.spectra import Spectrum
@@ -26,7 +26,7 @@ Embeddings = tuple[np.ndarray, np.ndarray]
 
 _POSITION, _NORMAL, _RELIEF, _HANDEDNESS = 5.0, 0.25, 0.2, 0.3
 """The weights of an embedding's channels, against 1 for its eigenfunctions or atoms."""
-_TIPS, _TARGET_TIPS = 5, 7
+_TIPS, _TARGET_TIPS = 5, 6
 _BENEFIT_OF_DOUBT = 0.9
 """On a symmetric shape several maps fit alike. The atoms' then wins, as it respects facing."""
 
@@ -56,7 +56,7 @@ class Mapper:
     def __init__(self, source: Spectrum, starts: int = 6) -> None:
         self.source, self.starts = source, starts
         self._bender, self._relief = Bender(source), relief(source)
-        self._signatures, self._tips = signatures(source), source.farthest(_TIPS)
+        self._signatures, self._tips = signatures(source), extremities(source, _TIPS)
 
     def __call__(self, target: Spectrum, atoms: Embeddings | None = None) -> Embeddings:
         """The best map, refined. `atoms` are functions that roughly agree on the two shapes."""
@@ -70,7 +70,7 @@ class Mapper:
 
     def _tip_starts(self, target: Spectrum) -> Iterator[Embeddings]:
         """Distances from the extremities, under the pairings that best keep their layout."""
-        (own, own_rows), (tips, rows) = self._tips, target.farthest(_TARGET_TIPS)
+        (own, own_rows), (tips, rows) = self._tips, extremities(target, _TARGET_TIPS)
         described, layout = signatures(target), own_rows[:, own]
         ways = np.array(list(permutations(range(_TARGET_TIPS), _TIPS)))
         stretch = np.abs(rows[:, tips][ways[:, :, None], ways[:, None]] - layout) / layout.mean()

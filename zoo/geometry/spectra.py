@@ -134,13 +134,14 @@ def spectrum(shape: Shape, points: int = 3000, count: int = 100) -> Spectrum:
     import robust_laplacian
 
     surface = surface_of(shape, points)
-    extent = np.abs(surface.points).max()
-    scaled = surface.points / extent
+    extent = np.ptp(surface.points, axis=0).max() / 2
+    scaled = (surface.points - surface.points.mean(axis=0)) / extent
     try:
         if len(surface.triangles):
             stiffness, lumped = robust_laplacian.mesh_laplacian(scaled, surface.triangles)
         else:
-            stiffness, lumped = robust_laplacian.point_cloud_laplacian(scaled, n_neighbors=14)
+            near = min(24, len(scaled) - 2)
+            stiffness, lumped = robust_laplacian.point_cloud_laplacian(scaled, n_neighbors=near)
         area = lumped.diagonal().sum()
         if not area > 1e-4:
             raise InputError(shape.source, "is a line rather than a surface")

@@ -112,15 +112,17 @@ def _of_mesh(shape: Shape, origin: np.ndarray, count: int) -> Surface | None:
 def _of_cloud(shape: Shape, origin: np.ndarray, count: int) -> Surface:
     drawn = sample(replace(shape, triangle_faces=None), min(_DENSE_POINTS, 8 * count))
     points = np.unique(drawn.points - origin, axis=0)
+    if len(points) > 2 * MIN_POINTS:
+        # A scan's stray points would claim the area of all the emptiness around them.
+        reach = KDTree(points).query(points, [_NEIGHBOURS + 1])[0][:, 0]
+        points = points[reach <= 3 * np.quantile(reach, 0.9)]
     if len(points) < MIN_POINTS:
         cause = f"has {len(points)} distinct points; a spectrum needs at least {MIN_POINTS}"
         raise InputError(shape.source, cause)
     distances, near = KDTree(points).query(points, _NEIGHBOURS + 1)
     edges = np.stack([near[:, :1].repeat(_NEIGHBOURS, axis=1), near[:, 1:]], -1).reshape(-1, 2)
     graph = edge_graph(points, edges)
-    # Stray points would otherwise claim the area of the emptiness around them.
-    reach = np.minimum(distances[:, -1], 3 * np.median(distances[:, -1]))
-    seeds, cells = _voronoi(points, graph, reach**2, count)
+    seeds, cells = _voronoi(points, graph, distances[:, -1] ** 2, count)
     normals = _cloud_normals(points, near, edges)[seeds]
     return Surface(origin, points[seeds], np.zeros((0, 3), int), normals, points, cells)
 
