@@ -42,7 +42,7 @@ def rows(model: str) -> list[Row]:
         pool = stack.enter_context(ThreadPoolExecutor(CLIENTS))
         singles = batches(1)
         calls = [partial(run, DEFAULT, singles[0]) for run in (clients[0], local)]
-        np.testing.assert_array_equal(*(call()["labels"] for call in calls))
+        np.testing.assert_array_equal(calls[0]()["labels"], calls[1]()["labels"])
         served, direct = medians(*calls, rounds=200)
 
         def share(client: int) -> None:

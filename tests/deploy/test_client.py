@@ -30,7 +30,7 @@ def altered(server, monkeypatch, predict):
         return predict(lambda changed: real(self, changed, context), request, context)
 
     monkeypatch.setattr(rpc._Services, "Predict", method)
-    mock = rpc.grpc_server(server.manager, server.batcher, 2**24)
+    mock = rpc.grpc_server(server.manager, server.batcher, rpc.Workers(), 2**24)
     port = mock.add_insecure_port("127.0.0.1:0")
     mock.start()
     try:
@@ -71,9 +71,14 @@ def test_no_server():
 
 @pytest.mark.parametrize(
     ("status", "failures", "tries", "answered"),
-    [("UNAVAILABLE", 2, 3, True), ("UNAVAILABLE", 9, 3, False), ("INTERNAL", 9, 1, False)],
+    [
+        ("UNAVAILABLE", 2, 3, True),
+        ("CANCELLED", 1, 2, True),
+        ("UNAVAILABLE", 9, 3, False),
+        ("INTERNAL", 9, 1, False),
+    ],
 )
-def test_only_unavailable_is_retried(server, monkeypatch, status, failures, tries, answered):
+def test_only_passing_faults_are_retried(server, monkeypatch, status, failures, tries, answered):
     seen = []
 
     def flaky(real, request, context):
@@ -155,7 +160,7 @@ def test_tls(server, tmp_path):
     names = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     arguments = [*command.split(), *names.split(), "-keyout", key, "-out", certificate]
     subprocess.run(arguments, check=True, capture_output=True)
-    secure = rpc.grpc_server(server.manager, server.batcher, 2**20)
+    secure = rpc.grpc_server(server.manager, server.batcher, rpc.Workers(), 2**20)
     credentials = grpc.ssl_server_credentials([(key.read_bytes(), certificate.read_bytes())])
     address = f"127.0.0.1:{secure.add_secure_port('127.0.0.1:0', credentials)}"
     secure.start()

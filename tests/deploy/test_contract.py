@@ -148,6 +148,16 @@ def test_the_graph_itself_refuses_bad_values(trained):
             trained.session.run("serving_default", good | change)
 
 
+def test_a_small_request_cannot_ask_for_much_work(trained):
+    good = trained.examples.get("project") or pytest.skip("views have one size")
+    one = {"points": good["points"][:1, :1], "counts": np.int32([1])}
+    many = {key: np.repeat(value, 300, axis=0) for key, value in one.items()}
+    wide = {**one, "functions": np.zeros((1, 1, 2**25 + 1), np.float32)}
+    for name, inputs in (("serving_default", many), ("project", wide)):
+        with pytest.raises(RefusedError, match=r"^a request may hold at most"):
+            trained.session.run(name, inputs)
+
+
 def test_served_results_equal_local_ones(trained):
     file = min(path for path in trained.data.rglob("*") if path.suffix in (".off", ".ply"))
     with Server(trained.repo, port=0, rest_port=None) as server:

@@ -254,7 +254,7 @@ def test_stopping_lets_a_running_call_finish(repo, monkeypatch):
     assert entered.wait(30)
     with ThreadPoolExecutor(1) as pool:
         stopping = pool.submit(server.stop)
-        wait_for(lambda: status_of(stub.Predict, request("absent", {}))[0] != "NOT_FOUND")
+        wait_for(lambda: status_of(stub.Predict, request("absent", {}), 1)[0] != "NOT_FOUND")
         assert not stopping.done()
         release.set()
     assert arrays(running.result())["labels"].shape == (1, 32)

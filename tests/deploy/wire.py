@@ -23,9 +23,9 @@ def arrays(reply):
     return {key: tf.make_ndarray(proto) for key, proto in reply.outputs.items()}
 
 
-def status_of(method, message):
+def status_of(method, message, seconds=30):
     try:
-        method(message, timeout=30)
+        method(message, timeout=seconds)
     except grpc.RpcError as error:
         return error.code().name, error.details()
     return "OK", ""

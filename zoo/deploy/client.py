@@ -20,6 +20,8 @@ from zoo.tasks.store import Description
 
 FIRST_PAUSE = 0.1
 LONGEST_PAUSE = 2.0
+_PASSING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+"""A server that is stopping cancels the calls that it has not begun."""
 _Origin = tuple[int, str]
 """What answered: the version's number, and the embedded server's hash of its description."""
 
@@ -163,7 +165,7 @@ class Connection:
             except grpc.RpcError as error:
                 # Jitter keeps clients that failed together from returning together.
                 pause = min(FIRST_PAUSE * 2**tries, LONGEST_PAUSE) * random.uniform(0.75, 1.25)
-                again = error.code() == grpc.StatusCode.UNAVAILABLE and tries < self._retries
+                again = error.code() in _PASSING and tries < self._retries
                 if not again or time.monotonic() + pause >= deadline:
                     raise self._explain(error) from None
             time.sleep(pause)
@@ -209,4 +211,4 @@ def _trim(array: np.ndarray, declared: TensorInfo | None, inputs: Arrays) -> np.
         slice(inputs[dimension.name].shape[axis] if dimension.name in inputs else None)
         for axis, dimension in enumerate(dimensions)
     ]
-    return array[(*cuts, ...)]
+    return array[tuple(cuts)]

@@ -9,6 +9,8 @@ import numpy as np
 from zoo.datasets.cache import Arrays
 from zoo.deploy.session import DEFAULT, RefusedError, Session, Spec
 
+_TYPES: dict[str, tuple[type, ...]] = {"f": (float, int), "b": (bool,)}
+
 
 def read_request(body: bytes, session: Session) -> tuple[str, Arrays, bool]:
     """The signature's name, its inputs, and whether they came as rows ("instances")."""
@@ -67,8 +69,7 @@ def _array(key: str, values: Any, spec: Spec) -> np.ndarray:
         raise RefusedError(f"{key} is not an array of {spec.dtype}") from None
     if list in kinds:
         raise RefusedError(f"the lists in {key} differ in length; pad them")
-    allowed = {"f": {float, int}, "b": {bool}}.get(spec.dtype.kind, {int})
-    if not kinds <= allowed:
+    if not kinds.issubset(_TYPES.get(spec.dtype.kind, (int,))):
         raise RefusedError(f"{key} holds a value that is not of type {spec.dtype}")
     try:
         with np.errstate(over="ignore"):

@@ -1,9 +1,10 @@
 """TF Serving's gRPC services."""
 
 import logging
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from typing import Any
 
 import grpc
 from tensorflow_serving.apis import model_service_pb2_grpc, prediction_service_pb2_grpc
@@ -26,13 +27,33 @@ WORKERS = 32
 log = logging.getLogger(__name__)
 
 
-def grpc_server(manager: Manager, batcher: Batcher, max_bytes: int) -> grpc.Server:
+class Workers(ThreadPoolExecutor):
+    """The threads that handle calls. They know which calls are unfinished."""
+
+    def __init__(self) -> None:
+        super().__init__(WORKERS, "zoo-grpc")
+        self._unfinished: set[Future[Any]] = set()
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future = super().submit(fn, *args, **kwargs)
+        self._unfinished.add(future)
+        future.add_done_callback(self._unfinished.discard)
+        return future
+
+    def finish(self, seconds: float) -> None:
+        """Waits for the calls taken so far."""
+        wait(self._unfinished.copy(), seconds)
+
+
+def grpc_server(
+    manager: Manager, batcher: Batcher, workers: Workers, max_bytes: int
+) -> grpc.Server:
     """A server with both services, and no port yet."""
     options = [
         ("grpc.max_receive_message_length", max_bytes),
         ("grpc.so_reuseport", 0),  # Otherwise two servers would silently share one port.
     ]
-    server = grpc.server(ThreadPoolExecutor(WORKERS, "zoo-grpc"), options=options)
+    server = grpc.server(workers, options=options)
     services = _Services(manager, batcher, max_bytes)
     prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(services, server)
     model_service_pb2_grpc.add_ModelServiceServicer_to_server(services, server)

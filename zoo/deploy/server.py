@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import threading
+import time
 from pathlib import Path
 from typing import NoReturn, Self
 
@@ -13,12 +14,13 @@ from zoo.deploy.batching import Batcher
 from zoo.deploy.manager import Manager
 from zoo.deploy.repository import CONFIG, read_config
 from zoo.deploy.rest import RestServer
-from zoo.deploy.rpc import grpc_server
+from zoo.deploy.rpc import Workers, grpc_server
 from zoo.errors import InputError, ZooError
 
 LOOPBACK = "127.0.0.1"
 DRAIN_SECONDS = 25.0
 """Within the 30 seconds that Kubernetes gives between SIGTERM and SIGKILL."""
+_SENDING_SECONDS = 5.0
 STOCK = "tensorflow_model_server"
 log = logging.getLogger(__name__)
 
@@ -64,7 +66,8 @@ class Server:
                 self.batcher.close()
                 raise ZooError(f"cannot listen on {shown}:{rest_port}: {error.strerror}") from error
             self.rest_address = f"{shown}:{self._rest.server_address[1]}"
-        self._grpc = grpc_server(self.manager, self.batcher, max_bytes)
+        self._workers = Workers()
+        self._grpc = grpc_server(self.manager, self.batcher, self._workers, max_bytes)
         try:
             self.address = f"{shown}:{self._grpc.add_insecure_port(f'{shown}:{port}')}"
         except RuntimeError as error:
@@ -83,10 +86,13 @@ class Server:
     def stop(self, seconds: float = DRAIN_SECONDS) -> None:
         """Refuses new requests, and gives those under way some time to finish."""
         self._stopping.set()
-        stopped = self._grpc.stop(seconds)
+        end = time.monotonic() + seconds
+        self._grpc.stop(seconds)
         if self._rest:
             self._rest.drain(seconds)
-        stopped.wait()
+        self._workers.finish(end - time.monotonic())
+        # gRPC can mislay a call that arrives just as it stops, and would wait for it to the end.
+        self._grpc.stop(_SENDING_SECONDS).wait()
         self.batcher.close()
         self._watcher.join()
 
