@@ -1,4 +1,4 @@
-"""Which way a shape stands and faces, from its geometry alone. N is points and T triangles."""
+"""Which way a shape stands and faces, from its geometry alone. N is points or triangles."""
 
 import numpy as np
 
@@ -13,26 +13,15 @@ def turn_about_z(angle: float) -> np.ndarray:
     return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
 
 
-def facing_turn(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+def facing_turn(normals: np.ndarray, areas: np.ndarray) -> np.ndarray:
     """The rotation [3,3] about z that sets a Z-up shape square to the axes, up to quarter turns.
 
-    It gives the footprint its smallest bounding rectangle, by perimeter: by area, an L-shaped
-    desk ties between its walls and its diagonal.
+    Raised to the fourth power as complex numbers, the unit `normals` [N,3] of walls at right angles
+    agree, however they are wound. Their mean by `areas` [N] is exact for any mirror-symmetric
+    shape, and moves smoothly as a shape changes, where a bounding rectangle would jump.
     """
-    from scipy.spatial import ConvexHull
-
-    used = np.full(len(points), not len(triangles))
-    used[triangles] = True
-    flat = points[used & np.isfinite(points).all(axis=1), :2].astype(np.float64)
-    # Three specks at the centre give even a straight footprint a hull.
-    flat = np.concatenate([flat, flat.mean(axis=0) + 1e-6 * np.array([[1, 0], [0, 1], [-1, -1]])])
-    hull = flat[ConvexHull(flat).vertices]
-    hull = hull[:: 1 + len(hull) // 1024]
-    sides = np.roll(hull, -1, axis=0) - hull
-    angles = np.arctan2(sides[:, 1], sides[:, 0])
-    cos, sin = np.cos(angles), np.sin(angles)
-    extents = np.ptp(hull @ [cos, sin], axis=0) + np.ptp(hull @ [-sin, cos], axis=0)
-    return turn_about_z(-((angles[np.argmin(extents)] + np.pi / 4) % (np.pi / 2) - np.pi / 4))
+    walls = np.square(np.square(normals[:, 0] + 1j * normals[:, 1].astype(np.float64))) * areas
+    return turn_about_z(-float(np.angle(np.nansum(walls))) / 4)
 
 
 def z_up_evidence(shape: Shape) -> float:

@@ -1,7 +1,7 @@
 """The pictures that Parts4Feature sees, and the boxes of the parts in them.
 
-Dimension letters: V views, H and W pixels, N points, G boxes. A box is left, top, right and bottom,
-from 0 to 1. Projection is parallel, and each shape is scaled to just fit its widest view.
+Dimension letters: V views, H and W pixels, N points, T triangles, G boxes. A box is left, top,
+right and bottom, from 0 to 1. Projection is parallel, and each shape just fits its widest view.
 """
 
 from dataclasses import dataclass
@@ -71,23 +71,26 @@ def photograph(shape: Shape, rig: Rig, up: str = "z") -> Photographs:
     else:
         chosen = sample(shape, CLOUD_POINTS)
         points, elements = chosen.points, chosen.elements
-    points = in_unit_ball(points, shape.triangles) @ UP_FRAMES[up].T.astype(np.float32)
+    points = in_unit_ball(points, shape.triangles)
+    points[~np.isfinite(points)] = np.nan  # Infinities would make the arithmetic warn.
+    points = points @ UP_FRAMES[up].T.astype(np.float32)
     used = np.full(len(points), not shape.is_mesh)
     used[shape.triangles] = True
     used &= np.isfinite(points).all(axis=1)
     if not used.any() or not points[used].any():
         raise InputError(shape.source, "has no extent, so there is nothing to see")
+    if shape.is_mesh:
+        (normals, areas), radius = _triangle_normals(points, shape.triangles), 0.0
+    else:
+        (normals, radius), areas = _cloud_normals(points), np.ones(len(points))
     if not rig.aligned:
-        points = points @ facing_turn(points, shape.triangles).T.astype(np.float32)
+        turn = facing_turn(normals, areas).T.astype(np.float32)
+        points, normals = points @ turn, normals @ turn
         points -= (points[used].min(axis=0) + points[used].max(axis=0)) / 2
 
     rotations = orbit(*np.transpose(rig.cameras)).rotations
     drawn = points[used]
     reach = max(float(np.abs(axes @ drawn.T).max()) for axes in rotations[:, :2].astype(np.float32))
-    if shape.is_mesh:
-        normals, radius = _triangle_normals(points, shape.triangles), 0.0
-    else:
-        normals, radius = _cloud_normals(points)
     cameras = Cameras(rotations, half_width=max(reach + radius, 1e-3) / _FILL)
     buffers = render(points, shape.triangles, cameras, rig.size * rig.supersample, radius)
     if buffers.index.max() < 0:
@@ -126,10 +129,12 @@ def _areas(boxes: np.ndarray) -> np.ndarray:
     return np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
 
 
-def _triangle_normals(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+def _triangle_normals(points: np.ndarray, triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Unit normals [T,3] and doubled areas [T], in float32."""
     a, b, c = (points.take(corner, axis=0) for corner in triangles.T)
     normals = np.cross(b - a, c - a)
-    return normals / np.sqrt(np.einsum("td,td->t", normals, normals)).clip(min=1e-20)[:, None]
+    areas = np.sqrt(np.einsum("td,td->t", normals, normals))
+    return normals / areas.clip(min=1e-20)[:, None], areas
 
 
 def _cloud_normals(points: np.ndarray) -> tuple[np.ndarray, float]:

@@ -23,9 +23,9 @@ from zoo.geometry.views import Rig
 from zoo.models.parts4feature import Parts4Feature
 from zoo.models.parts4feature.pretrained import load_imagenet
 from zoo.tasks import classify_views as views
-from zoo.tasks.base import Phase, Plan, Signature, Task, copy_matching_weights, shuffled
+from zoo.tasks.base import Phase, Plan, Signature, Task, Tensors, copy_matching_weights, shuffled
 from zoo.tasks.classify_graph import cut_windows, losses, view_signatures, views_spec
-from zoo.tasks.classify_predictor import ClassPredictor
+from zoo.tasks.classify_predictor import ClassPredictor, strangeness
 from zoo.tasks.familiarity import Familiarity
 from zoo.tasks.predictor import Details, Options
 
@@ -90,7 +90,7 @@ class Classify(Task):
 
     model: Callable[..., Parts4Feature]
     pretrained: str | None = None
-    pretrained_pace: float = 0.1
+    pretrained_pace: float = 0.15
     cameras: Sequence[tuple[float, float]] = CAMERAS
     size: int = 64
     aligned: bool = False
@@ -112,7 +112,7 @@ class Classify(Task):
     emphasis: Mapping[str, float] = field(default_factory=dict)
     smoothing: float = 0.05
     class_weight: float = 1.0
-    unfamiliar_margin: float = 1.0
+    unfamiliar_margin: float = 1.05
 
     def __post_init__(self) -> None:
         self.parts = [self.parts] if isinstance(self.parts, str) else list(self.parts)
@@ -160,7 +160,7 @@ class Classify(Task):
         steps = max(math.ceil(self.epochs * per_epoch), self.least_steps)
         return Plan(phases, steps, fingerprint, skipped, per_epoch)
 
-    def _loss(self, model: keras.Model, batch: dict[str, tf.Tensor], _: object) -> dict:
+    def _loss(self, model: keras.Model, batch: Tensors, _: object) -> Tensors:
         return losses(model, batch, self.smoothing, self.class_weight)
 
     def _posed(self, entries: Sequence[Entry[Shape]], pose: str) -> Prepared[Shape]:
@@ -264,29 +264,35 @@ class Classify(Task):
 
     def finish(self, model: keras.Model) -> Details:
         for variable in model.weights:
-            if variable.name == "kernel":  # Half precision costs no accuracy, and half the space.
+            if variable.name == "kernel":  # Rounded, they are saved in half the space.
                 variable.assign(variable.numpy().astype(np.float16))
 
         @tf.function(input_signature=[views_spec(model)], autograph=False)
-        def describe(batch: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            return model.describe(model.features(batch)[1])
+        def describe(batch: tf.Tensor) -> list[tf.Tensor]:
+            found = model.explain(batch, detect=False)
+            return [found[name] for name in ("summary", "description", "probabilities")]
 
         # Meshes and clouds are both ordinary input, so neither alone may count as usual.
-        sets = [self._posed(views.spread(self.upright.entries, 1000), "upright")]
+        sets = [self._posed(views.spread(self.upright.entries, 600), "upright")]
         if self.scanned:
             count = min(round(6000 * self.scanned), len(sets[0]) // 4)
             sets.append(self._posed(views.spread(self.upright.entries, count), "scanned"))
         found = [describe(stored["views"][None]) for prepared in sets for stored in prepared]
-        summaries, descriptions = (np.concatenate(part) for part in zip(*found, strict=True))
+        summaries, descriptions, probabilities = map(np.concatenate, zip(*found, strict=True))
         if model.embedding is not None:
             model.embedding.calibrate(descriptions[: len(sets[0])])
+        familiarity = Familiarity.fit(summaries, self.unfamiliar_margin)
+        # Doubt raises every shape's strangeness a little, so the limit rises alike.
+        both = strangeness(familiarity, summaries, probabilities), familiarity.distance(summaries)
+        doubting, plain = np.quantile(both, 0.98, axis=1) + 1e-9
+        familiarity = replace(familiarity, limit=float(familiarity.limit * doubting / plain))
         return {
             "classes": self.classes,
             "rig": asdict(self.rig),
             "up": self.up,
             "finds_up": self.finds_up,
             "smallest_box": self.smallest_box,
-            "familiarity": Familiarity.fit(summaries, self.unfamiliar_margin).to_details(),
+            "familiarity": familiarity.to_details(),
         }
 
     @classmethod

@@ -71,6 +71,7 @@ def view_signatures(model: Parts4Feature) -> dict[str, Signature]:
         wanted = f"views must be [B,{','.join(map(str, spec.shape[1:]))}], with B from 1 to {most}"
         with tf.control_dependencies([tf.raw_ops.Assert(condition=usable, data=[wanted])]):
             found = model.explain(tf.identity(views), detect)
+        del found["description"]
         return {**found, "classes": tf.tile(names, (batch, 1))}
 
     def serve(views: tf.Tensor) -> Tensors:

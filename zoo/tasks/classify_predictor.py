@@ -83,6 +83,16 @@ class Classification(Result):
         )
 
 
+def strangeness(
+    familiarity: Familiarity, summaries: np.ndarray, probabilities: np.ndarray
+) -> np.ndarray:
+    """The distance from the training shapes, raised by doubt about the class.
+
+    An odd member of a class is far but sure, and a borderline one is unsure but near.
+    """
+    return familiarity.distance(summaries) / np.sqrt(probabilities.max(axis=-1))
+
+
 class ClassPredictor(Predictor):
     """Renders a shape as the model was trained to see it, and reads the answer."""
 
@@ -97,7 +107,7 @@ class ClassPredictor(Predictor):
         order = np.argsort(-found["probabilities"], kind="stable")
         return Classification(
             shape=shape,
-            unfamiliar=self.familiarity.is_unfamiliar(found["summary"]),
+            unfamiliar=bool(self._unfamiliar(found["summary"], found["probabilities"])),
             name=self.classes[order[0]],
             probabilities={self.classes[c]: float(found["probabilities"][c]) for c in order},
             embedding=found["embedding"],
@@ -113,7 +123,11 @@ class ClassPredictor(Predictor):
     def embed(self, shape: Shape, options: Options) -> tuple[np.ndarray, str, bool]:
         """What search needs: the embedding [E], the up axis, and whether it is unfamiliar."""
         up, _, found = self._look("serving_default", shape, options)
-        return found["embedding"], up, self.familiarity.is_unfamiliar(found["summary"])
+        return (
+            found["embedding"],
+            up,
+            bool(self._unfamiliar(found["summary"], found["probabilities"])),
+        )
 
     def _look(
         self, signature: str, shape: Shape, options: Options
@@ -122,6 +136,9 @@ class ClassPredictor(Predictor):
         seen = np.stack([photograph(shape, self.rig, up).views for up in ups])
         best, found = self._answer(signature, seen)
         return ups[best], seen[best], found
+
+    def _unfamiliar(self, summaries: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        return strangeness(self.familiarity, summaries, probabilities) > self.familiarity.limit
 
     def _ups(self, options: Options) -> list[str]:
         if options.up is None and self.details["finds_up"]:
@@ -185,7 +202,7 @@ class ClassPredictor(Predictor):
         names = [*self.classes, *sorted({e.category for e in entries} - set(self.classes))]
         labels = np.array([names.index(entry.category) for entry in entries])
         predicted, known = probabilities.argmax(axis=1), labels < len(self.classes)
-        strange = self.familiarity.distance(summaries) > self.familiarity.limit
+        strange = self._unfamiliar(summaries, probabilities)
         scores: dict[str, Any] = {"shapes": len(entries)}
         blocks: list[Block] = []
         if known.any():

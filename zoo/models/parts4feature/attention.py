@@ -10,11 +10,11 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo.models.component import Configured, component
-from zoo.models.parts4feature.layers import Linear, Tensor
+from zoo.models.component import component
+from zoo.models.parts4feature.layers import Fitted, Linear, Tensor
 
 
-class Aggregator(Configured, keras.layers.Layer):
+class Aggregator(Fitted):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(dtype="float32", **kwargs)
 

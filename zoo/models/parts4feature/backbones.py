@@ -43,11 +43,11 @@ class VGGM(Configured, keras.layers.Layer):
 
 
 class Block(keras.layers.Layer):
-    def __init__(self, inputs: int, width: int, stride: int, **kwargs: Any) -> None:
+    def __init__(self, inputs: int, width: int, stride: int, matrix: bool, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.first = Convolution(inputs, width, 3, stride)
-        self.second = Convolution(width, width, 3, gain=0.2)
-        self.shortcut = Convolution(inputs, width, 1, stride) if stride > 1 else None
+        self.first = Convolution(inputs, width, 3, stride, matrix=matrix)
+        self.second = Convolution(width, width, 3, gain=0.2, matrix=matrix)
+        self.shortcut = Convolution(inputs, width, 1, stride, matrix=matrix) if stride > 1 else None
         self.built = True
 
     def call(self, maps: Tensor) -> Tensor:
@@ -63,6 +63,7 @@ class ResNet(Configured, keras.layers.Layer):
 
     Args:
         frozen: How many of the first stages stay as they are, and the stem with them.
+        matrices: Let Muon update the stages. That costs too much for wide, pretrained ones.
     """
 
     def __init__(
@@ -71,6 +72,7 @@ class ResNet(Configured, keras.layers.Layer):
         blocks: Sequence[int] = (1, 1, 1),
         width: int = 96,
         frozen: int = 0,
+        matrices: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -78,13 +80,14 @@ class ResNet(Configured, keras.layers.Layer):
             raise ValueError("ResNet takes three widths and three block counts")
         self.widths, self.blocks = tuple(widths), tuple(blocks)
         self.width, self.depth, self.frozen = width, widths[-1], frozen
-        self.stem = Convolution(3, widths[0], 7, 2)
+        self.matrices = matrices
+        self.stem = Convolution(3, widths[0], 7, 2, matrix=matrices)
         self.stem.trainable = not frozen
         self.residuals = []
         for stage, count in enumerate(blocks):
             for place in range(count):
                 shrinks = stage > 0 and place == 0
-                block = Block(widths[stage - shrinks], widths[stage], 1 + shrinks)
+                block = Block(widths[stage - shrinks], widths[stage], 1 + shrinks, matrices)
                 block.trainable = stage >= frozen
                 self.residuals.append(block)
         self.from_fine = Convolution(widths[1], width, 1, gain=0.7)

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-import keras
 from keras import ops
 
-from zoo.models.component import Configured, component
+from zoo.models.component import component
 from zoo.models.parts4feature import boxes
-from zoo.models.parts4feature.layers import Dimensions, Linear, Tensor
+from zoo.models.parts4feature.layers import Dimensions, Fitted, Linear, Tensor
 
 
 @component
-class Detector(Configured, keras.layers.Layer):
+class Detector(Fitted):
     """Dense layers over pooled regions.
 
     Args:

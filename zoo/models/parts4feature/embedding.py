@@ -15,13 +15,14 @@ def unit(vectors: Tensor) -> Tensor:
 class Embedding(Compact):
     """The class probabilities, joined with a whitened description of the shape itself.
 
-    The first puts a class together. The second orders it, and finds a shape's own copy. Training
-    for classes shrinks every other direction of a feature, and whitening gives them back.
+    The product of two shapes' probabilities is the chance that they share a class, so they are not
+    scaled to one length: the description fills the rest. It orders a class, and finds a shape's own
+    copy. Training for classes shrinks a feature's other directions, and whitening gives them back.
 
     Args:
         inputs: The length of a description.
         width: How many of its directions to keep.
-        class_share: The share of a cosine that the probabilities decide.
+        class_share: The share of a cosine that the probabilities decide, when they are certain.
     """
 
     def __init__(self, inputs: int, width: int, class_share: float, **kwargs: Any) -> None:
@@ -34,8 +35,9 @@ class Embedding(Compact):
     def call(self, probabilities: Tensor, descriptions: Tensor) -> Tensor:
         """[B,M+width] of length 1."""
         own = unit(ops.matmul(descriptions - self.mean, self.axes))
-        shares = self.class_share**0.5, (1 - self.class_share) ** 0.5
-        return unit(ops.concatenate([shares[0] * unit(probabilities), shares[1] * own], -1))
+        classes = self.class_share**0.5 * probabilities
+        rest = ops.sqrt(ops.relu(1 - ops.sum(ops.square(classes), -1, keepdims=True)))
+        return unit(ops.concatenate([classes, rest * own], -1))
 
     def calibrate(self, descriptions: np.ndarray) -> None:
         """Whitens by the training shapes' `descriptions` [n,inputs]."""

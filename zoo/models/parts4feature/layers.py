@@ -11,9 +11,21 @@ import keras
 import numpy as np
 from keras import ops
 
+from zoo.models.component import Configured
+
 Tensor = Any
 Dimensions = tuple[int | None, ...]
 _SPREAD = 0.05
+
+
+class Fitted(Configured, keras.layers.Layer):
+    """A component that the model builds, to fit the others. Its config holds no input shapes."""
+
+    def get_build_config(self) -> None:
+        return None
+
+    def build_from_config(self, config: Any) -> None:
+        pass
 
 
 class Compact(keras.layers.Layer):
@@ -51,6 +63,7 @@ class Convolution(Compact):
     Args:
         padding: Zeros on every side; None is half the size.
         gain: The first value of the gains. 0 makes a residual block start as the identity.
+        matrix: Hold the kernel as a matrix. The Muon optimiser leaves any other rank to Adam.
     """
 
     def __init__(
@@ -61,6 +74,7 @@ class Convolution(Compact):
         stride: int = 1,
         padding: int | None = None,
         gain: float = 1.0,
+        matrix: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -69,7 +83,8 @@ class Convolution(Compact):
         normal = keras.initializers.RandomNormal(stddev=_SPREAD)
         scale = keras.initializers.Constant((2 / (size**2 * inputs)) ** 0.5 / _SPREAD)
         first = keras.initializers.Constant(gain)
-        shape = (size, size, inputs, width)
+        self.kernel_shape = (size, size, inputs, width)
+        shape = (size**2 * inputs, width) if matrix else self.kernel_shape
         self.kernel = self.add_weight(shape, normal, name="kernel", autocast=False)
         self.gain = self.add_weight((width,), first, name="gain", autocast=False)
         self.bias = self.add_weight((width,), "zeros", name="bias")
@@ -78,6 +93,7 @@ class Convolution(Compact):
 
     def call(self, maps: Tensor) -> Tensor:
         kernel = ops.cast(self.kernel * (self.gain * self.scale), self.compute_dtype)
+        kernel = ops.reshape(kernel, self.kernel_shape)
         same = self.stride == 1 and 2 * self.padding + 1 == self.size
         if self.padding and not same:
             maps = ops.pad(maps, [(0, 0), *2 * [(self.padding, self.padding)], (0, 0)])
@@ -86,7 +102,7 @@ class Convolution(Compact):
     def take(self, kernel: np.ndarray, bias: np.ndarray, pace: float) -> None:
         """Takes an ordinary kernel [size,size,in,out], to learn at a share of the usual pace."""
         scale = np.sqrt(np.mean(kernel**2, axis=(0, 1, 2))).clip(min=1e-12) * pace / _SPREAD
-        self.kernel.assign(kernel / scale)
+        self.kernel.assign((kernel / scale).reshape(self.kernel.shape))
         self.scale.assign(scale)
         self.gain.assign(np.ones_like(scale))
         self.bias.assign(bias)

@@ -53,7 +53,7 @@ class Parts4Feature(Configured, keras.Model):
         pool: str = "bilinear",
         pool_size: int = 3,
         embedding_size: int = 118,
-        class_share: float = 0.7,
+        class_share: float = 0.95,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -102,7 +102,7 @@ class Parts4Feature(Configured, keras.Model):
 
         Returns:
             "probabilities" [B,M]; "embedding" [B,E]; "upright" [B], the log odds that the shape
-            stands up; "summary" [B,X], as `describe` gives it;
+            stands up; "summary" and "description", from `describe`;
             G's regions as "boxes" [B,V,K,4] with "scores" [B,V,K] and "weights" [B,V,K], how far
             each raised the winning class over the others; "part_attention" [B,V,K,N] and
             "pattern_attention" [B,N], where G has them; and with `detect`, L's "detections"
@@ -142,6 +142,7 @@ class Parts4Feature(Configured, keras.Model):
             "embedding": embedding,
             "upright": found["upright"],
             "summary": summary,
+            "description": description,
             "weights": ops.reshape(weights, (-1, count, self.regions)),
         }
 

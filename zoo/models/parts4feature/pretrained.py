@@ -32,8 +32,8 @@ def load_imagenet(backbone: ResNet, source: str, pace: float) -> None:
             bias = weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"]
         except KeyError as error:
             raise InputError(source, f"has no {error}; check ResNet.blocks") from error
-        if kernel.shape != tuple(layer.kernel.shape):
-            sizes = f"{name} is {kernel.shape}, not {tuple(layer.kernel.shape)}"
+        if kernel.shape != layer.kernel_shape:
+            sizes = f"{name} is {kernel.shape}, not {layer.kernel_shape}"
             raise InputError(source, f"{sizes}; check ResNet.widths")
         kernel = kernel * gain
         if layer is backbone.stem:

@@ -4,17 +4,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
-from zoo.models.component import Configured, component
+from zoo.models.component import component
 from zoo.models.parts4feature import boxes
-from zoo.models.parts4feature.layers import Convolution, Dimensions, Tensor
+from zoo.models.parts4feature.layers import Convolution, Dimensions, Fitted, Tensor
 
 
 @component
-class Proposals(Configured, keras.layers.Layer):
+class Proposals(Fitted):
     """Scores and corrects the anchors of a feature map.
 
     Args:

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
-from zoo.models.component import Configured, component
+from zoo.models.component import component
 from zoo.models.parts4feature.boxes import centres_and_sizes, gather
-from zoo.models.parts4feature.layers import Dimensions, Linear, Tensor
+from zoo.models.parts4feature.layers import Dimensions, Fitted, Linear, Tensor
 
 
 def bilinear_pool(maps: Tensor, regions: Tensor, side: int) -> Tensor:
@@ -74,7 +73,7 @@ POOLS = {"bilinear": bilinear_pool, "max": max_pool}
 
 
 @component
-class RegionEncoder(Configured, keras.layers.Layer):
+class RegionEncoder(Fitted):
     """Narrows pooled regions for G, and tells it where each lay and which camera saw it."""
 
     def __init__(self, width: int = 256, **kwargs: Any) -> None:
