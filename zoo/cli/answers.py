@@ -11,7 +11,7 @@ from pathlib import Path
 from zoo.cli.arguments import DEFAULT_OUT
 from zoo.cli.console import Console
 from zoo.errors import InputError, ZooError
-from zoo.outputs import Outputs, without_results
+from zoo.outputs import Outputs
 from zoo.report.blocks import Block
 from zoo.tasks.predictor import Result
 
@@ -57,7 +57,7 @@ def gather(paths: Sequence[Path], console: Console) -> dict[Path, Path]:
     for path in paths:
         try:
             if path.is_dir():
-                if not (files := without_results(shape_files(path))):
+                if not (files := shape_files(path)):
                     raise InputError(path, "holds no shape files")
                 inputs |= {file: file.relative_to(path).with_suffix("") for file in files}
             elif path.exists():

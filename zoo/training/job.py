@@ -139,7 +139,8 @@ def _finish(run: Run, settings: Settings, model: keras.Model, measured: dict[str
     run.write_record(
         replace(run.record, finished=True, details=detail_hashes(details), measured=measured)
     )
-    waiting = measured.get("input_wait", 0.0)
-    log.info(
-        "trained %s; %.1f%% of the steps' time was spent waiting for input", run.folder, waiting
-    )
+    if measured.get("seconds"):
+        waiting = measured["input_wait"]
+        log.info("trained %s; the steps waited for input %.1f%% of the time", run.folder, waiting)
+    else:
+        log.info("trained %s", run.folder)
