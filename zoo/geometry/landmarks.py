@@ -6,6 +6,7 @@ as far as the collection shows it to be steady. M counts one shape's marks and K
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy.cluster.hierarchy import cut_tree, ward
@@ -22,6 +23,8 @@ _QUANTILES = (0.1, 0.3, 0.6, 0.9)
 _MOST_MARKS = 1500
 _ALIKE = 0.8
 """The most that the weighted traits of two clusters may differ if they are one landmark."""
+_CHEAP, _DEAR = 8.0, 13.0
+"""In nats for each mark: the cost of losing a spare cluster, and of losing a true landmark."""
 _RARE = 0.08
 """A cluster with fewer marks than this share of the largest one's is stray clicks."""
 _STEADINESS = np.array([0.4] * 3 + [0.3] * 3 + [0.7] * 3 + [1.5] * 3 + [1.0] * 4)
@@ -81,24 +84,35 @@ def match_marks(
     if len(traits) > 3 * least + 6:
         first = cut_tree(ward(traits), 3 * least + 6)[:, 0]
     labels = np.split(first, np.cumsum([len(shape["traits"]) for shape in some])[:-1])
-    pattern, turned = _Pattern(some, labels), list(some)
-    angles = np.linspace(0, 2 * np.pi, 16 if any_facing else 8, endpoint=False)
-    turns = turn(up, angles)
-    turn_cost = 0.0 if any_facing else 0.9
-    while True:
+    turns = turn(up, np.linspace(0, 2 * np.pi, 16 if any_facing else 8, endpoint=False))
+    match = partial(_Pattern.match, turns=turns, turn_cost=0.0 if any_facing else 0.9)
+
+    def refitted(pattern: _Pattern, rounds: int) -> tuple[_Pattern, float]:
+        for _ in range(rounds):
+            labels, turned, costs = zip(*(match(pattern, shape) for shape in some), strict=True)
+            cost, pattern = sum(costs) + pattern.fixed_cost(labels), _Pattern(turned, labels)
+        return pattern, cost
+
+    pattern, before = _Pattern(some, labels), 0
+    while len(pattern.marks) != before:
         before = len(pattern.marks)
-        while (fewer := pattern.reduced(labels, least, count is not None)) is not None:
-            labels, pattern = fewer, _Pattern(turned, fewer)
-            if len(pattern.marks) < 0.85 * before:
+        while len(pattern.marks) >= max(least + 1, 0.85 * before):
+            if (pair := pattern.superfluous(forced=count is not None)) is None:
                 break
-        for _ in range(2):
-            matches = [pattern.match(shape, turns, turn_cost) for shape in some]
-            used = np.setdiff1d(np.concatenate([own for own, _ in matches]), -1)
-            labels = [np.where(own < 0, -1, np.searchsorted(used, own)) for own, _ in matches]
-            turned = [shape for _, shape in matches]
-            pattern = _Pattern(turned, labels)
-        if len(pattern.marks) == before:
-            return [pattern.match(shape, turns, turn_cost)[0] for shape in shapes]
+            pattern = pattern.without(*pair)
+        pattern, cost = refitted(pattern, 2)
+
+    # The marks of unusual poses can gather in a cluster of their own. Losing it costs little and
+    # losing a true landmark much. Where no loss costs much, geometry cannot tell, and all stay.
+    fewer = pattern
+    for _ in range(min(3, len(pattern.marks) - least)):
+        trial, trial_cost = refitted(fewer.without(int(fewer.marks.argmin()), -1), 4)
+        price = (trial_cost - cost) / fewer.marks.min()
+        if price > _CHEAP:
+            pattern = fewer if price > _DEAR else pattern
+            break
+        fewer, cost = trial, trial_cost
+    return [match(pattern, shape)[0] for shape in shapes]
 
 
 def _cost(errors: np.ndarray, spread: np.ndarray) -> np.ndarray:
@@ -117,7 +131,9 @@ class _Pattern:
     """
 
     def __init__(self, shapes: Sequence[Arrays], labels: Sequence[np.ndarray]) -> None:
-        flat = np.concatenate(labels)
+        used = np.setdiff1d(np.concatenate(labels), -1)
+        labels = [np.where(own < 0, -1, np.searchsorted(used, own)) for own in labels]
+        self._shapes, self._labels, flat = shapes, labels, np.concatenate(labels)
         count = flat.max() + 1
         traits = np.concatenate([shape["traits"] for shape in shapes])
         self.traits, self.trait_spread = _usual(flat, traits, count)
@@ -135,15 +151,15 @@ class _Pattern:
 
     def match(
         self, shape: Arrays, turns: np.ndarray, turn_cost: float
-    ) -> tuple[np.ndarray, Arrays]:
-        """The likeliest landmarks [M] of one shape's marks, and the shape turned to fit best.
+    ) -> tuple[np.ndarray, Arrays, float]:
+        """The likeliest landmarks [M] of a shape's marks, the shape turned to fit, and the cost.
 
         Args:
             shape: From `describe_marks`.
             turns: The rotations [T,3,3] to try. The first is the identity.
             turn_cost: What any other costs, for each mark.
         """
-        count, best = len(shape["traits"]), (np.inf, np.zeros(0), shape)
+        count, best = len(shape["traits"]), (np.zeros(0), shape, np.inf)
         vectors = shape["traits"][:, :12].reshape(count, 4, 3)
         for index, rotation in enumerate(turns):
             traits = np.hstack([(vectors @ rotation).reshape(count, 12), shape["traits"][:, 12:]])
@@ -153,47 +169,53 @@ class _Pattern:
             marks, chosen = linear_sum_assignment(own)
             for _ in range(4):
                 total = own[marks, chosen].sum() + bool(index) * turn_cost * count
-                if total > best[0] + 2 * count:
+                if total > best[2] + 2 * count:
                     break
                 errors = shape["paths"][:, marks, None] - self.paths[chosen]
                 costs = np.nan_to_num(_cost(errors, self.path_spread[chosen]).clip(max=4), nan=1.5)
                 costs[marks, np.arange(len(marks))] = 0
                 costs = costs.sum(axis=1) * min(1, 8 / count)
                 total += costs[marks, chosen].sum() / 2
-                if total < best[0]:
+                if total < best[2]:
                     labels = np.full(count, -1)
                     labels[marks] = chosen
-                    best = total, labels, {**shape, "traits": traits}
+                    best = labels, {**shape, "traits": traits}, total
                 last = chosen
                 marks, chosen = linear_sum_assignment(own + costs)
                 if np.array_equal(last, chosen):
                     break
-        return best[1:]
+        return best
 
-    def reduced(
-        self, labels: Sequence[np.ndarray], least: int, forced: bool
-    ) -> list[np.ndarray] | None:
-        """The labels with one landmark fewer, or None if all are needed."""
-        count = len(self.marks)
-        if count <= least:
-            return None
+    def fixed_cost(self, labels: Sequence[np.ndarray]) -> float:
+        """What `match` leaves out of the negative log likelihood, to compare patterns by."""
+        shares = (self.marks / len(labels)).clip(1e-3, 1 - 1e-3)
+        cost = -len(labels) * (shares @ np.log(shares) + (1 - shares) @ np.log1p(-shares))
+        for own in (own[own >= 0] for own in labels):
+            spreads = np.log(self.path_spread[np.ix_(own, own)])
+            cost += np.triu(spreads, 1).sum() * min(1, 8 / len(own))
+            cost += len(own) * np.log(self.trait_spread.min(axis=0)).sum() / 2
+            cost -= np.log(self.marks.max() / self.marks[own]).sum()
+        return float(cost)
+
+    def superfluous(self, forced: bool) -> tuple[int, int] | None:
+        """A landmark that is not needed, and the one to take its marks, or -1; else None."""
         traits = self.traits * _STEADINESS
         gaps = np.linalg.norm(traits[:, None] - traits, axis=2)
         shared = self.together / np.minimum.outer(self.marks, self.marks)
         # Two true landmarks are marked together about as often as any one is marked. Where that is
         # seldom, never meeting proves little, and two clusters must be more alike to be joined.
-        diligence = min(np.sort(self.marks)[-3:].mean() / len(labels) / 0.65, 1)
+        diligence = min(np.sort(self.marks)[-3:].mean() / len(self._shapes) / 0.65, 1)
         apart = shared > 0.3 * diligence
-        gaps = np.where(apart | np.eye(count, dtype=bool), np.inf, gaps + 0.3 * shared)
-        gone, kept = np.unravel_index(gaps.argmin(), gaps.shape)
+        gaps = np.where(apart | np.eye(len(gaps), dtype=bool), np.inf, gaps + 0.3 * shared)
+        gone, kept = divmod(int(gaps.argmin()), len(gaps))
         if gaps[gone, kept] > _ALIKE * max(diligence**2, 0.3):
-            gone, kept = self.marks.argmin(), -1
+            gone, kept = int(self.marks.argmin()), -1
             if not forced and self.marks[gone] >= _RARE * self.marks.max():
                 return None
-        renamed = np.append(np.arange(count), -1)
-        renamed[gone] = kept
-        renamed[renamed > gone] -= 1
-        return [renamed[own] for own in labels]
+        return gone, kept
+
+    def without(self, gone: int, kept: int) -> "_Pattern":
+        return _Pattern(self._shapes, [np.where(own == gone, kept, own) for own in self._labels])
 
 
 def _usual(groups: np.ndarray, values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

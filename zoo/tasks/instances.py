@@ -26,10 +26,9 @@ from zoo.tasks.base import (
     Signature,
     Task,
     Tensors,
-    copy_matching_weights,
     shuffled,
 )
-from zoo.tasks.dictionary import dictionary_signatures, encode_each
+from zoo.tasks.dictionary import dictionary_signatures, encode_each, restarted
 from zoo.tasks.familiarity import Familiarity
 from zoo.tasks.instance_examples import patch_example, patch_tables, point_example, point_tables
 from zoo.tasks.instance_results import InstancePredictor
@@ -111,11 +110,9 @@ class Instances(Task):
 
     def build_model(self, start: keras.Model | None = None) -> DictionaryModel:
         channels = CHANNELS if self._patches else POINT_CHANNELS
-        if start is None:
-            model = self._model(atoms=self._atoms, channels=channels)
-        else:
-            model = type(start).from_config(start.get_config())
-            copy_matching_weights(start, model)
+        model = (
+            self._model(atoms=self._atoms, channels=channels) if start is None else restarted(start)
+        )
         if isinstance(model, AnchoredModel) != self._patches:
             raise ZooError(f"a {type(model).__name__} cannot read {self._cutting['rows']}")
         return model

@@ -27,10 +27,9 @@ from zoo.tasks.base import (
     Signature,
     Task,
     Tensors,
-    copy_matching_weights,
     shuffled,
 )
-from zoo.tasks.dictionary import dictionary_signatures, encode_each
+from zoo.tasks.dictionary import dictionary_signatures, encode_each, restarted
 from zoo.tasks.familiarity import Familiarity
 from zoo.tasks.keypoint_atoms import reduce_atoms, tally
 from zoo.tasks.keypoint_results import POINTS, KeypointPredictor, cloud_of
@@ -111,12 +110,7 @@ class Keypoints(Task):
 
     def build_model(self, start: keras.Model | None = None) -> DictionaryModel:
         atoms = self._count or max(self._most, 1 + int(np.concatenate(self._hints).max()))
-        if start is None:
-            model = self._model(atoms=atoms)
-        else:
-            model = type(start).from_config({**start.get_config(), "atoms": atoms})
-            copy_matching_weights(start, model)
-            model.merge.assign(np.eye(atoms))
+        model = self._model(atoms=atoms) if start is None else restarted(start, atoms=atoms)
         if isinstance(model, KeypointModel):
             hints = np.concatenate(self._hints)
             model.usage.assign(np.bincount(hints[hints >= 0], minlength=atoms) / len(self._hints))
