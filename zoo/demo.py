@@ -27,9 +27,22 @@ class _Act:
     metric: str
 
 
+_SMALL_CLASSIFIER = (
+    "Classify.size = 48",
+    "Classify.generated = 48",
+    "Classify.scanned = 0.0",
+    "Classify.views_per_shape = 3",
+    "ResNet.blocks = (0, 1, 1)",
+    "ResNet.widths = (24, 48, 64)",
+    "ResNet.width = 48",
+    "Proposals.width = 48",
+    "Detector.widths = (64,)",
+    "Detector.regions = 12",
+    "RegionEncoder.width = 96",
+)
 _ACTS = (
-    _Act("parts", ("chair",), 120, 500, (), "per_category_miou"),
-    _Act("classify", tuple(KINDS), 30, 150, (), "accuracy"),
+    _Act("parts", ("chair",), 150, 600, ("Parts.rows = 384",), "per_category_miou"),
+    _Act("classify", tuple(KINDS), 30, 400, _SMALL_CLASSIFIER, "accuracy"),
 )
 
 
