@@ -183,4 +183,4 @@ def covering_spots(shape: Shape, limit: int = 1_000_000) -> Spots:
 def listed(values: np.ndarray) -> list[Any]:
     """Real values for JSON, which has null where they are not finite."""
     finite = np.isfinite(values)
-    return (values if finite.all() else np.where(finite, values.astype(object), None)).tolist()
+    return (values if finite.all() else np.where(finite, values, np.array(None))).tolist()

@@ -98,7 +98,7 @@ class Locator:
         self._matching = source if isinstance(source, Matching) else _ByParts(source)
         spots = covering_spots(source.shape)
         rows = self._matching.field()(spots)
-        known = np.isfinite(rows).all(axis=1)
+        known = _known(rows)
         self._spots, self._tree = spots[known], KDTree(rows[known], balanced_tree=False)
 
     def field_of(self, target: Atomic) -> Field:
@@ -111,7 +111,7 @@ class Locator:
 
         def answer(chunk: Samples) -> tuple[np.ndarray, np.ndarray]:
             rows = of(chunk)
-            known = np.isfinite(rows).all(axis=1)
+            known = _known(rows)
             return known, what(self._spots[self._tree.query(rows[known], workers=-1)[1]])
 
         return _gathered(answer, sites, missing)
@@ -260,7 +260,7 @@ class _Projection:
     def __init__(self, source: Atomic, painting: Painting) -> None:
         spots = spread_spots(source.shape, 50_000)
         atoms, painted = _with_constant(source.atoms[spots.elements]), painting.at(spots)
-        known = np.isfinite(np.column_stack([atoms, painted])).all(axis=1)
+        known = _known(atoms, painted)
         if not known.any():
             raise InputError(source.shape.source, "has no finite value to project")
         atoms, painted = atoms[known], painted[known]
@@ -273,13 +273,18 @@ class _Projection:
         self._coefficients = np.linalg.solve(gram, atoms.T @ painted)
 
     def at(self, atoms: np.ndarray, sites: Samples) -> tuple[np.ndarray, np.ndarray]:
-        known = np.isfinite(np.column_stack([atoms[sites.elements], sites.points])).all(axis=1)
+        known = _known(atoms[sites.elements], sites.points)
         rows = _with_constant(atoms[sites.elements[known]])
         if self._ids is None:
             return known, rows @ self._coefficients
         blocks = np.array_split(rows, len(rows) * len(self._ids) // 2**24 + 1)
         best = np.concatenate([(block @ self._coefficients).argmax(axis=1) for block in blocks])
         return known, self._ids[best]
+
+
+def _known(*tables: np.ndarray) -> np.ndarray:
+    """bool [n]: the rows that are finite in every table."""
+    return np.asarray(np.isfinite(np.column_stack(tables)).all(axis=1))
 
 
 def _with_constant(atoms: np.ndarray) -> np.ndarray:
