@@ -24,7 +24,7 @@ from zoo.training.settings import configured, precision
 
 def _convolve(layer: Convolution, maps: tf.Tensor) -> tf.Tensor:
     padding = [(0, 0), *2 * [(layer.padding, layer.padding)], (0, 0)]
-    kernel = layer.kernel * layer.gain * layer.scale
+    kernel = tf.reshape(layer.kernel * layer.gain * layer.scale, layer.kernel_shape)
     return tf.nn.relu(tf.nn.conv2d(maps, kernel, layer.stride, padding) + layer.bias)
 
 
@@ -54,7 +54,7 @@ def _plain_loss(model: Parts4Feature, batch: dict[str, tf.Tensor]) -> tf.Tensor:
         maps = tf.nn.max_pool2d(_convolve(layer, maps), 3, 2, "VALID")
     for layer in model.backbone.plain:
         maps = _convolve(layer, maps)
-    features = _pool(maps, model.proposals.best(*model.proposals(maps), model.regions)[0])
+    features = _pool(maps, model.proposals.propose(maps, model.regions)[0])
     g, u = model.aggregator, tf.transpose(model.classifier.kernel) * model.classifier.scale
     alpha = tf.nn.softmax(g.assigner(features))
     phi = tf.reduce_sum(alpha, 0)[:, None] * g.theta - tf.matmul(alpha, features, transpose_a=True)

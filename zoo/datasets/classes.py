@@ -75,7 +75,7 @@ def _shrec_tables(root: Path) -> list[Path]:
 
 
 def _shrec(root: Path, entries: list[Entry[Shape]], tables: list[Path]) -> ClassSet:
-    rows = {}
+    rows: dict[str, dict[str, str]] = {}
     for table in tables:
         with table.open(encoding="utf-8-sig", errors="replace", newline="") as file:
             rows |= {row["id"].lstrip("0"): row for row in csv.DictReader(file, restval="")}

@@ -135,6 +135,8 @@ class Classify(Task):
         joint = self.labeller is not None or "own" in self.parts
         upright = self._with_boxes(entries, data) if joint else self._posed(entries, "upright")
         self.upright, self.classes = upright, sorted({e.category for e in upright.entries})
+        usable = {entry.name for entry in upright.entries}
+        self.entries = [entry for entry in entries if entry.name in usable]
         if len(self.classes) < 2:
             raise InputError(data, f"needs two class folders or more, and has only {self.classes}")
 
@@ -217,7 +219,7 @@ class Classify(Task):
         shares = {"tipped": 0.0 if self.aligned else self.tipped, "scanned": self.scanned}
         # Fewer shapes are enough for these, in proportion to how often they are drawn.
         others = {
-            pose: self._posed(views.spread(upright.entries, round(6000 * share)), pose)
+            pose: self._posed(views.spread(self.entries, round(6000 * share)), pose)
             for pose, share in shares.items()
             if share
         }
@@ -273,10 +275,10 @@ class Classify(Task):
             return [found[name] for name in ("summary", "description", "probabilities")]
 
         # Meshes and clouds are both ordinary input, so neither alone may count as usual.
-        sets = [self._posed(views.spread(self.upright.entries, 600), "upright")]
+        sets = [self._posed(views.spread(self.entries, 600), "upright")]
         if self.scanned:
             count = min(round(6000 * self.scanned), len(sets[0]) // 4)
-            sets.append(self._posed(views.spread(self.upright.entries, count), "scanned"))
+            sets.append(self._posed(views.spread(self.entries, count), "scanned"))
         found = [describe(stored["views"][None]) for prepared in sets for stored in prepared]
         summaries, descriptions, probabilities = map(np.concatenate, zip(*found, strict=True))
         if model.embedding is not None:

@@ -37,7 +37,7 @@ def losses(model: Parts4Feature, batch: Tensors, smoothing: float, class_weight:
         )
     total = sum(scalars.values())
     if "label" in batch:
-        regions, _ = model.proposals.best(*model.proposals(maps), model.regions)
+        regions, _ = model.proposals.propose(maps, model.regions)
         found = model.aggregate(maps, regions, batch["codes"])
         count = len(model.classes)
         wanted = tf.one_hot(batch["label"], count) * (1 - smoothing) + smoothing / count

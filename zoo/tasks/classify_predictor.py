@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from zoo.datasets.cache import Arrays
+from zoo.datasets.cache import Arrays, Prepared
 from zoo.datasets.classes import ClassSet, class_set
 from zoo.datasets.collection import Entry, of_category, of_split
 from zoo.datasets.segmented import segmented_entries
@@ -168,7 +168,7 @@ class ClassPredictor(Predictor):
         else:
             segmented, up = views.generated_entries(_GENERATED, "test"), "y"
         prepared = views.part_views(segmented, self.rig, up, self.details["smallest_box"])
-        triples = []
+        triples: list[Sequence[np.ndarray]] = []
         for stored in tqdm(prepared, "Detecting", leave=False, disable=None):
             _, found = self._answer("explain", stored["views"][None])
             boxes, scores = found["detections"], found["detection_scores"]
@@ -185,7 +185,7 @@ class ClassPredictor(Predictor):
     def _classification(
         self, entries: Sequence[Entry[Shape]], listed: ClassSet, options: Options
     ) -> Evaluation:
-        sets = []
+        sets: list[Prepared[Shape]] = []
         for up in self._ups(options):
             sets.append(views.class_views(sets[-1].entries if sets else entries, self.rig, up))
         places = [{entry.name: row for row, entry in enumerate(s.entries)} for s in sets]
@@ -222,7 +222,9 @@ class ClassPredictor(Predictor):
                 },
                 "shrec": shrec,
             }
-            rows = [[kind, *values.values()] for kind, values in shrec.items()]
+            rows: list[list[str | float]] = [
+                [kind, *values.values()] for kind, values in shrec.items()
+            ]
             blocks += [_curve("Retrieval", ranking), Table("SHREC'17", ["", *shrec["micro"]], rows)]
         # The surest mistakes come first, as they tell most about the model and the labels.
         mistaken = probabilities.max(axis=1) * (known & (predicted != labels))
@@ -247,7 +249,11 @@ def _accuracies(
     confusion = np.zeros((len(classes), len(classes)), int)
     np.add.at(confusion, (labels, predicted), 1)
     counts = confusion.sum(axis=1)
-    each = {classes[c]: 100 * float(confusion[c, c] / counts[c]) for c in np.flatnonzero(counts)}
+    each = {
+        classes[c]: 100 * float(confusion[c, c] / counts[c])
+        for c in range(len(classes))
+        if counts[c]
+    }
     scores = {
         "accuracy": round(100 * float(np.mean(labels == predicted)), 2),
         "class_accuracy": round(float(np.mean(list(each.values()))), 2),

@@ -166,6 +166,6 @@ def draw_views(
     if "boxes" in stored:
         true = stored["boxes"][chosen, :TRAINED_BOXES].reshape(count, -1, 2, 2)
         moved = np.sort(((true - low[:, None, None]) / sides[:, None, None]).clip(0, 1), axis=2)
-        visible = (moved[:, :, 1] > moved[:, :, 0]).all(axis=-1)
+        visible = (moved[:, :, 1] - moved[:, :, 0]).min(axis=-1) > 0
         drawn["boxes"] = (moved.reshape(count, -1, 4) * visible[..., None]).astype(np.float32)
     return drawn

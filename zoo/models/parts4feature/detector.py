@@ -46,7 +46,8 @@ class Detector(Fitted):
         return logits, ops.cast(self.corrector(pooled), "float32")
 
     def part_loss(self, pooled: Tensor, regions: Tensor, truth: Tensor) -> Tensor:
-        return boxes.detection_loss(*self(pooled), regions, truth, self.threshold, 0, 0.0)
+        logits, corrections = self(pooled)
+        return boxes.detection_loss(logits, corrections, regions, truth, self.threshold, 0, 0.0)
 
     def detect(self, pooled: Tensor, regions: Tensor, priors: Tensor) -> tuple[Tensor, Tensor]:
         """Boxes [I,R,4] and scores [I,R]: the geometric mean of its own and R's `priors`."""

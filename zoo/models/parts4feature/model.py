@@ -111,9 +111,9 @@ class Parts4Feature(Configured, keras.Model):
         count = len(self.codes)
         maps, deepest = self.features(views)
         wanted = max(self.regions, self.judged) if detect else self.regions
-        regions, scores = self.proposals.best(*self.proposals(maps), wanted)
+        regions, scores = self.proposals.propose(maps, wanted)
         kept = regions[:, : self.regions]
-        codes = ops.tile(np.int32([self.codes]), (ops.shape(views)[0], 1))
+        codes = ops.tile(np.array([self.codes], np.int32), (ops.shape(views)[0], 1))
         found = self.aggregate(maps, kept, codes)
         probabilities = ops.softmax(found["logits"])
         lead = ops.one_hot(ops.argmax(probabilities, -1), len(self.classes)) - 1 / len(self.classes)

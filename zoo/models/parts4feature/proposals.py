@@ -71,6 +71,11 @@ class Proposals(Fitted):
         regions = boxes.decode(corrections, ops.take(self.anchors, chosen, axis=0))
         return boxes.suppress(regions, ops.sigmoid(logits), count, self.suppression)
 
+    def propose(self, maps: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """`best`, straight from the feature maps."""
+        logits, corrections = self(maps)
+        return self.best(logits, corrections, count)
+
     def part_loss(self, logits: Tensor, corrections: Tensor, truth: Tensor) -> Tensor:
         anchors = ops.convert_to_tensor(self.anchors)
         return boxes.detection_loss(

@@ -46,7 +46,8 @@ def max_pool(maps: Tensor, regions: Tensor, side: int) -> Tensor:
     _, cells, _, channels = maps.shape
     span = min(-(-cells // side) + 1, cells)
     padded = ops.pad(maps, [(0, 0), (0, span - 1), (0, span - 1), (0, 0)])
-    table, tall = [], padded[:, :cells]
+    table: list[Tensor] = []
+    tall = padded[:, :cells]
     for down in range(span):
         tall = ops.maximum(tall, padded[:, down : down + cells]) if down else tall
         for across in range(span):
