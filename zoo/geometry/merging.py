@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from zoo.geometry.patch_rows import CONTACT_LENGTHS, OTHERS
-from zoo.geometry.patches import Patches, sum_by, sum_by_pair
+from zoo.geometry.patches import Patches, sum_by
 
 Votes = tuple[np.ndarray, np.ndarray]
 """Pairs of patches, integer [n,2], and for each [n,2] the weight in favour and the whole weight."""
@@ -54,8 +54,10 @@ def pooled(votes: Iterable[Votes]) -> Votes:
         pending.append(block)
         count += len(block[0])
         if count > _PENDING:  # Neighbouring blocks repeat pairs, so summing early saves memory.
-            done, pending, count = [*done, _summed(pending)], [], 0
-    return _summed(done + pending)
+            done.append(_summed(pending))
+            count = 0
+    done += pending
+    return _summed(done)
 
 
 def merge(areas: np.ndarray, votes: Votes, threshold: float) -> np.ndarray:
@@ -81,16 +83,29 @@ def merge(areas: np.ndarray, votes: Votes, threshold: float) -> np.ndarray:
         small, best = np.unique(small, return_index=True)
         large = large[best]
         settled = ~np.isin(large, small)
-        targets = np.arange(len(areas))
+        targets = np.arange(len(areas), dtype=np.int32)
         targets[small[settled]] = large[settled]
         groups = targets[groups]
-        pairs, weights = sum_by_pair(targets[pairs], weights)
+        pairs, weights = _summed([(targets[pairs], weights)])
     order = np.argsort(-np.bincount(groups, areas), kind="stable")
     return np.argsort(order)[groups]
 
 
 def _summed(votes: list[Votes]) -> Votes:
-    return sum_by_pair(*map(np.concatenate, zip(*votes, strict=True)))
+    """One row for each unordered pair of unequal patches. It empties `votes`, to free them."""
+    from scipy.sparse import coo_array
+
+    pairs = np.concatenate([part for part, _ in votes], dtype=np.int32)
+    weights = np.concatenate([part for _, part in votes], dtype=np.float32)
+    votes.clear()
+    apart = pairs[:, 0] != pairs[:, 1]
+    ends = np.minimum(*pairs.T)[apart], np.maximum(*pairs.T)[apart]
+    size = int(pairs.max(initial=0)) + 1
+    # Seen as one complex number, both weights are summed by one counting sort, in little memory.
+    weights = weights.view(np.complex64)[apart, 0]
+    del pairs
+    table = coo_array((weights, ends), (size, size)).tocsr().tocoo(copy=False)
+    return np.stack(table.coords, axis=1), table.data.view(np.float32).reshape(-1, 2)
 
 
 def _near_pairs(patches: Patches, chosen: np.ndarray, anchors: int) -> np.ndarray:
