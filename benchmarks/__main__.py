@@ -11,6 +11,7 @@ GROUPS = {
     "steps": "dictionaries:steps",
     "predict": "dictionaries:predictions",
     "solver": "dictionaries:solver",
+    "serving": "serving:rows",
     "reading": "reading:rows",
     "render": "render:rows",
     "parts4feature": "parts4feature:rows",

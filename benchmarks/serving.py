@@ -1,6 +1,5 @@
-"""What serving adds to a parts model: `python -m benchmarks.serving MODEL`."""
+"""What serving adds to a parts model."""
 
-import json
 import re
 import subprocess
 import sys
@@ -26,7 +25,7 @@ SHAPES = 128
 BATCHES = (1, 4, 16, 64)
 
 
-def rows(model: str) -> list[Row]:
+def rows(_data: Path) -> list[Row]:
     """Calls over gRPC to a `zoo serve` on this machine, against the same graph called directly."""
     points = np.random.default_rng(0).random((SHAPES, POINTS, 3), np.float32)
 
@@ -36,7 +35,7 @@ def rows(model: str) -> list[Row]:
 
     with ExitStack() as stack:
         repo = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        _, local = open_model(zoo.export(model, repo, "parts"))
+        _, local = open_model(zoo.export("parts-chair", repo, "parts"))
         address = stack.enter_context(_serving(repo))
         clients = [stack.enter_context(Connection(address, "parts")) for _ in range(CLIENTS)]
         pool = stack.enter_context(ThreadPoolExecutor(CLIENTS))
@@ -73,8 +72,3 @@ def _serving(repo: Path) -> Iterator[str]:
             yield re.findall(r"127\.0\.0\.1:\d+", server.stdout.readline().decode())[0]
         finally:
             server.terminate()
-
-
-if __name__ == "__main__":
-    for row in rows(sys.argv[1]):
-        print(json.dumps({**vars(row), "ratio": row.ratio}))

@@ -4,6 +4,7 @@ from scipy.spatial.transform import Rotation
 
 from zoo.datasets.generated import generate
 from zoo.errors import InputError
+from zoo.geometry.compass import Compass
 from zoo.geometry.poses import Stance, cube_rotations, guess_up, survey, turn, upright
 from zoo.geometry.sampling import Samples, centred, element_weights, sample
 from zoo.geometry.shape import Shape
@@ -85,3 +86,15 @@ def test_a_survey_tells_how_a_collection_stands():
     assert survey(list(chairs @ spins), "y") == Stance(True, (0, 2), spin=True)
     assert survey(list(chairs @ tumbles), "y") == Stance(False)
     assert (guess_up(chairs), guess_up(list(chairs @ upright("y", "z")))) == ("y", "z")
+
+
+def test_a_compass_turns_other_poses_back_and_leaves_its_own():
+    chairs = [centred(sample(generate("chair", s).shape, 1024).points)[0] for s in range(70)]
+    compass = Compass.fit(chairs[:60], [Stance(True, (0,))] * 60, "y")
+    for number, chair in enumerate(chairs[60:]):
+        up = "yz"[number % 2]
+        pose = turn("y", np.array([0.8 + number / 2]))[0] @ upright("y", up)
+        back, found = compass.better_pose(chair @ pose, None)
+        assert found == up
+        assert Rotation.from_matrix(pose @ back).magnitude() < 0.2
+        assert compass.better_pose(chair, None) is None

@@ -94,8 +94,7 @@ def purity(collection):
 def test_like_segments_are_grouped_without_their_ids(tmp_path, categories):
     shapes = [generate("airplane", seed).shape for seed in range(30)]
     collection = collection_of(shapes, tmp_path, categories=categories)
-    collection.group_by_geometry(collection.count_parts())
-    assert collection.count_parts() == len(shapes[0].label_names)
+    assert collection.group_by_geometry() == len(shapes[0].label_names)
     assert purity(collection) > 0.95
 
 
@@ -104,7 +103,7 @@ def test_shapes_that_face_any_way_are_found_so_and_still_grouped(tmp_path):
     turns = Rotation.random(len(shapes), rng=0).as_matrix()
     shapes = [replace(s, points=s.points @ r) for s, r in zip(shapes, turns, strict=True)]
     collection = collection_of(shapes, tmp_path)
-    collection.group_by_geometry(collection.count_parts())
+    collection.group_by_geometry()
     assert not collection.aligned
     assert purity(collection) > 0.75
 
@@ -117,7 +116,7 @@ def test_left_and_right_parts_are_not_mirrored_into_each_other(tmp_path):
 
     collection = collection_of([sided(generate("airplane", s).shape) for s in range(16)], tmp_path)
     assert collection.stances[""].mirrors == (0,)
-    collection.group_by_geometry(collection.count_parts())
+    collection.group_by_geometry()
     assert collection.stances[""].mirrors == ()
     assert purity(collection) > 0.95
 
@@ -126,7 +125,8 @@ def test_removed_segments_stay_removed_and_still_count_as_parts(tmp_path):
     shapes = [generate("airplane", seed).shape for seed in range(40)]
     whole, half = collection_of(shapes, tmp_path), collection_of(shapes, tmp_path, removed=0.5)
     assert half.segment_counts.sum() / whole.segment_counts.sum() == pytest.approx(0.5, abs=0.08)
-    assert half.count_parts() >= whole.count_parts()
+    assert half.group_by_geometry() == whole.group_by_geometry()
+    assert purity(half) > 0.95
     np.testing.assert_array_equal(half[3]["segments"], half[3]["segments"])
 
 

@@ -123,7 +123,9 @@ class Prepared(Generic[T]):
         self.keys: list[str] = []
         self.skipped: list[InputError] = []
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-            outcomes = pool.map(self._prepare, entries)
+            # In slices, since `map` holds a future for everything that it is given.
+            slices = (entries[start : start + 1024] for start in range(0, len(entries), 1024))
+            outcomes = (outcome for some in slices for outcome in pool.map(self._prepare, some))
             progress = tqdm(outcomes, "Reading", len(entries), leave=False, disable=None)
             for entry, outcome in zip(entries, progress, strict=True):
                 if isinstance(outcome, InputError):

@@ -79,27 +79,29 @@ class PartCollection:
         each = {name: shape[name][kept] for name in ("names", "boxes", "coverage")}
         return {"points": shape["points"], "segments": renumber[shape["segments"]], **each}
 
-    def some(self, count: int | None = None, among: np.ndarray | None = None) -> Iterator[Arrays]:
-        """At most `count` shapes, spread evenly over the indices `among`, or over all."""
+    def spread(self, count: int | None = None, among: np.ndarray | None = None) -> np.ndarray:
+        """At most `count` indices, spread evenly over those `among`, or over all."""
         among = np.arange(len(self)) if among is None else among
-        places = np.linspace(0, len(among) - 1, min(len(among), count or len(among))).round()
-        return (self[index] for index in among[places.astype(int)])
+        places = np.linspace(0, len(among) - 1, min(len(among), count or len(among)))
+        return among[places.round().astype(int)]
 
-    def count_parts(self, category: str | None = None) -> int:
-        """How many parts a category seems to have, or the most that any has."""
-        if category is None:
-            return max(map(self.count_parts, self.members))
-        members = self.members[category]
-        found = count_parts(self.segment_counts[members], self._coverage[members])
-        return min(found, _MOST_GROUPS)
+    def some(self, count: int | None = None, among: np.ndarray | None = None) -> Iterator[Arrays]:
+        """The shapes that `spread` picks."""
+        return (self[index] for index in self.spread(count, among))
 
-    def group_by_geometry(self, atoms: int) -> None:
-        """Anchors segments that look alike to one atom."""
+    def count_parts(self, category: str, limit: int | None = None) -> tuple[int, int]:
+        """The fewest and most parts that a category may have, within a limit."""
+        members, limit = self.members[category], limit or _MOST_GROUPS
+        fewest, most = count_parts(self.segment_counts[members], self._coverage[members])
+        return min(fewest, limit), min(most, limit)
+
+    def group_by_geometry(self, limit: int | None = None) -> int:
+        """Anchors segments that look alike to one atom. Returns K, which is within the limit."""
         groups, centres = {}, []
         for name, members in self.members.items():
             descriptions = [self._describe(index) for index in members]
-            count = min(self.count_parts(name), atoms)
-            groups[name] = group(descriptions, count)
+            groups[name] = group(descriptions, *self.count_parts(name, limit))
+            count = np.concatenate(groups[name]).max() + 1 or self.count_parts(name, limit)[0]
             weights = np.eye(count + 1, count)[np.concatenate(groups[name])]
             centre = weights.T @ np.concatenate(descriptions) / (weights.sum(0)[:, None] + 1e-9)
             centres.append(centre)
@@ -111,6 +113,7 @@ class PartCollection:
             self.members.items(), match_categories(centres), strict=True
         ):
             self._anchor(members, [np.append(shared, -1)[own] for own in groups[name]])
+        return max(map(len, centres))
 
     def group_by_name(self) -> int:
         """Anchors segments by their names or ids, as supervised learning does. Returns K."""

@@ -65,40 +65,70 @@ def _principal(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.sqrt(np.maximum(variances, 1e-12)), axes
 
 
-def count_parts(segment_counts: np.ndarray, coverage: np.ndarray) -> int:
-    """How many parts a kind of shape has, from each shape's segments [n] and annotated share [n].
+def count_parts(segment_counts: np.ndarray, coverage: np.ndarray) -> tuple[int, int]:
+    """The fewest and most parts that a kind of shape may have.
 
-    It errs high, since spare atoms are merged afterwards and missing ones are hard to grow.
+    Args:
+        segment_counts: [n], each shape's annotated segments.
+        coverage: [n], the share of each shape that they cover.
     """
-    most = int(np.quantile(segment_counts, 0.97, method="higher"))
+    fewest = int(np.quantile(segment_counts, 0.97, method="higher"))
     if coverage.mean() > 0.9:
-        return most
-    return int(np.clip(round(segment_counts.mean() / coverage.mean()) + 1, most, 2 * most + 2))
+        return fewest, fewest
+    likely = segment_counts.mean() / coverage.mean()
+    # Spare groups can be joined only where shapes show which segments go together.
+    most = 2 * round(likely) if fewest > 1 else np.ceil(likely)
+    return fewest, int(np.clip(most, fewest, 4 * fewest + 4))
 
 
-def group(descriptions: Sequence[np.ndarray], groups: int) -> list[np.ndarray]:
-    """Each segment's group [M], from each shape's `describe` [M,D].
+def group(descriptions: Sequence[np.ndarray], fewest: int, most: int) -> list[np.ndarray]:
+    """Each segment's group [M], numbered from 0, from each shape's `describe` [M,D].
 
     This is k-means under a learned metric, in which no two segments of one shape share a group.
-    Those of a shape with more segments than there are groups get -1.
+    It makes `most` groups, and then joins those that are styles of one part. The segments of a
+    shape that has more than `most` get -1.
     """
     everything = np.concatenate(descriptions)
     mean, scale = everything.mean(axis=0), everything.std(axis=0) + 1e-9
     shapes = [(description - mean) / scale for description in descriptions]
-    fitted = [shape for shape in shapes if len(shape) <= groups]
-    fitted = fitted[:: -(-len(fitted) // _FITTED_SHAPES)] if fitted else []
-    if not fitted:
-        return [np.full(len(shape), -1) for shape in shapes]
+    groups = [np.full(len(shape), -1) for shape in shapes]
+    usable = [index for index, shape in enumerate(shapes) if len(shape) <= most]
+    if not usable:
+        return groups
+    fitted = [shapes[index] for index in usable[:: -(-len(usable) // _FITTED_SHAPES)]]
     rng = np.random.default_rng(0)
-    _, centres, whiten = min(
-        (_fit(fitted, groups, rng) for _ in range(_STARTS)), key=lambda f: f[0]
-    )
-    return [
-        _assign(shape @ whiten, centres @ whiten)
-        if len(shape) <= groups
-        else np.full(len(shape), -1)
-        for shape in shapes
-    ]
+    _, centres, whiten = min((_fit(fitted, most, rng) for _ in range(_STARTS)), key=lambda f: f[0])
+    styles = [_assign(shapes[index] @ whiten, centres @ whiten) for index in usable]
+    parts = _join_styles(styles, centres @ whiten, fewest)
+    for index, own in zip(usable, styles, strict=True):
+        groups[index] = parts[own]
+    return groups
+
+
+def _join_styles(styles: Sequence[np.ndarray], centres: np.ndarray, fewest: int) -> np.ndarray:
+    """The part [C] of each of the groups `centres` [C,D], given each shape's `styles` [M].
+
+    Two styles of one part are never on one shape. Such pairs are joined, most alike first.
+    """
+    present = np.stack([np.bincount(own, minlength=len(centres)) for own in styles])
+    gaps = np.linalg.norm(centres[:, None] - centres, axis=-1)
+    used = present.any(axis=0)
+    parts = np.maximum(np.cumsum(used) - 1, 0)
+    while (count := parts.max() + 1) > fewest:
+        members = np.eye(count)[parts] * used[:, None]
+        has = np.minimum(present @ members, 1)
+        together, sizes = has.T @ has, has.sum(axis=0)
+        # How often the two would meet if they were unrelated parts, annotated as these are.
+        pairs = together.sum() - together.trace()
+        chance = np.outer(sizes, sizes) * pairs / (sizes.sum() ** 2 - (sizes**2).sum())
+        weights = members * present.sum(axis=0)[:, None]
+        weights /= weights.sum(axis=0)
+        apart = np.where(np.triu(together < 0.25 * chance, 1), weights.T @ gaps @ weights, np.inf)
+        if not np.isfinite(apart).any():
+            break
+        kept, dropped = divmod(int(apart.argmin()), count)
+        parts = np.where(parts == dropped, kept, parts - (parts > dropped))
+    return parts
 
 
 def _assign(segments: np.ndarray, centres: np.ndarray) -> np.ndarray:

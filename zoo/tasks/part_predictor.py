@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from zoo.datasets.cache import Arrays
 from zoo.datasets.collection import of_category, of_split
 from zoo.errors import ZooError
+from zoo.geometry.compass import Compass
 from zoo.geometry.poses import turn, upright
 from zoo.geometry.sampling import centred, element_weights, sample
 from zoo.geometry.shape import Shape
@@ -30,7 +30,6 @@ from zoo.tasks.part_metrics import (
 )
 from zoo.tasks.predictor import Details, Evaluation, Options, Predictor, Result
 from zoo.tasks.scoring import readable
-from zoo.tasks.standing import best_pose
 
 SHEET = 4096
 """The most points that the network sees at once. Further sheets act as further opinions."""
@@ -86,23 +85,26 @@ class Segmentation(Result):
 
 
 class PartsPredictor(Predictor):
-    """Details: "atoms", "up", "spin", "find_pose", "smoothing", "familiarity" and "names"."""
+    """Details: "atoms", "up", "spin", "compass", "smoothing", "familiarity" and "names"."""
 
     @cached_property
     def _familiarity(self) -> Familiarity:
         return Familiarity.from_details(self.details["familiarity"])
+
+    @cached_property
+    def _compass(self) -> Compass | None:
+        weights = self.details["compass"]
+        return Compass(np.array(weights), self.details["up"]) if weights else None
 
     def predict(self, shape: Shape, options: Options) -> Segmentation:
         samples = sample(shape, SHEET * (_MESH_SHEETS if shape.is_mesh else _CLOUD_SHEETS))
         cloud, model_up = centred(samples.points)[0], self.details["up"]
         up = options.up or model_up
         dictionary, distance = self._dictionary(cloud @ upright(up, model_up))
-        if self.details["find_pose"]:
-            pose = best_pose(
-                cloud, distance, self._summaries, self._familiarity, model_up, options.up
-            )
-            if pose is not None:
-                (dictionary, distance), up = self._dictionary(cloud @ pose[0]), pose[1]
+        if self._compass and (pose := self._compass.better_pose(cloud, options.up)):
+            turned = self._dictionary(cloud @ pose[0])
+            if turned[1] < distance:  # The network must agree that this pose is more usual.
+                (dictionary, distance), up = turned, pose[1]
         shares = spread(shape, samples, dictionary)
         if self.details["smoothing"] and 0 < len(shape.triangles) <= _SMOOTHED_FACES:
             table = smoothed(shape, shares.values(), self.details["smoothing"])
@@ -126,16 +128,10 @@ class PartsPredictor(Predictor):
         clouds = np.resize(cloud, (sheets, rows, 3))
         if self.details["spin"]:
             clouds = clouds @ turn(self.details["up"], np.arange(sheets) * 2.4)
-        outputs = self._run(clouds)
+        inputs = {"points": clouds.astype(np.float32), "counts": np.full(sheets, rows, np.int32)}
+        outputs = self.run("serving_default", inputs)
         dictionary = outputs["dictionary"].reshape(sheets * rows, -1)[: len(cloud)]
         return dictionary, float(self._familiarity.distance(outputs["summary"]).mean())
-
-    def _summaries(self, clouds: np.ndarray) -> np.ndarray:
-        return self._run(clouds)["summary"]
-
-    def _run(self, clouds: np.ndarray) -> Arrays:
-        counts = np.full(len(clouds), clouds.shape[1], np.int32)
-        return self.run("serving_default", {"points": clouds.astype(np.float32), "counts": counts})
 
     def named(self, names: Sequence[str]) -> Details:
         """The details with a name for each label, in order."""

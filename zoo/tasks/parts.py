@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from zoo.datasets.cache import Arrays
 from zoo.datasets.collection import of_category, of_split
+from zoo.geometry.compass import Compass
 from zoo.models.dictionaries import BoxFrame, DictionaryModel, PrincipalFrame
 from zoo.models.dictionaries.rows import real_rows
 from zoo.tasks.augment import Deformation
@@ -48,7 +49,7 @@ class Parts(Task):
         aligned: Whether the shapes agree on which way is up. None finds out.
         merge: After training, join the atoms that the annotations do not tell apart.
         smoothing: How strongly borders on a mesh are drawn to its creases.
-        find_pose: Turn a shape that looks unfamiliar, to see if it only faces another way.
+        find_pose: Turn a new shape that stands or faces another way than the training shapes.
         removed: The paper's first corruption: the share of each shape's segments to forget.
         flipped: Its second: the chance that each value of a function is flipped.
     """
@@ -101,11 +102,13 @@ class Parts(Task):
 
         entries = of_split(of_category(segmented_entries(data), category, data), "train", data)
         self.shapes = shapes = PartCollection(entries, options.up, self.removed, self.aligned)
-        self._atoms = self.atoms or max(2, shapes.count_parts())
         if self.grouping == "geometry":
-            shapes.group_by_geometry(self._atoms)
+            needed = shapes.group_by_geometry(self.atoms)
         elif self.grouping == "names":
-            self._atoms = max(self.atoms or 2, shapes.group_by_name())
+            needed = shapes.group_by_name()
+        else:
+            needed = self.atoms or max(shapes.count_parts(name)[1] for name in shapes.members)
+        self._atoms = max(needed, self.atoms or 2)
         self._functions = self.subsets or min(int(shapes.segment_counts.max()), _MOST_FUNCTIONS)
         facing = f"{shapes.up} up" if shapes.aligned else "facing any way"
         log.info("%d shapes, %s; %d atoms", len(shapes), facing, self._atoms)
@@ -196,11 +199,17 @@ class Parts(Task):
         return {
             "atoms": _live_atoms(model),
             "up": self.shapes.up,
-            "find_pose": self.find_pose and self.shapes.aligned,
+            "compass": self._compass() if self.find_pose and self.shapes.aligned else None,
             "spin": self._deformation.symmetries and all(s.spin for s in stances),
             "smoothing": self.smoothing,
             "familiarity": familiarity.to_details(),
         }
+
+    def _compass(self) -> list[float]:
+        shapes, chosen = self.shapes, self.shapes.spread(_CALIBRATION_SHAPES)
+        clouds = [shapes[index]["points"] for index in chosen]
+        stances = [shapes.stances[shapes.categories[index]] for index in chosen]
+        return Compass.fit(clouds, stances, shapes.up).weights.round(4).tolist()
 
     @classmethod
     def signatures(cls, model: DictionaryModel) -> dict[str, Signature]:

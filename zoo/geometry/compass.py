@@ -1,0 +1,89 @@
+"""Standing a shape up, and turning it the way that the shapes of a collection face."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from zoo.geometry.poses import AXES, Stance, turn, upright
+
+_POINTS, _CELLS, _STEPS = 1024, 6, 24
+_MARGIN = 2.0
+"""In log odds: how much better another pose must be than the one that the file has."""
+
+
+@dataclass(frozen=True, eq=False)
+class Compass:
+    """A logistic regression that tells a collection's own pose from others.
+
+    Attributes:
+        weights: One for each of `_occupancy`'s columns.
+        up: The collection's up axis.
+    """
+
+    weights: np.ndarray
+    up: str
+
+    @classmethod
+    def fit(cls, clouds: Sequence[np.ndarray], stances: Sequence[Stance], up: str) -> "Compass":
+        """From shapes [N,3] in their own pose, each with its category's stance."""
+        rng, rows, right = np.random.default_rng(0), [], []
+        for index in np.resize(np.arange(len(clouds)), max(len(clouds), 128)):
+            stance, spins = stances[index], turn(up, rng.uniform(0, 2 * np.pi, 24))
+            own = turn(up, rng.normal(0, 0.06, 6))
+            turned = turn(up, rng.uniform(0.3, 2 * np.pi - 0.3, 8))
+            tipped = spins[:12] @ upright(AXES[AXES.index(up) - 1], up) @ spins[12:]
+            scales = np.exp(rng.uniform(-0.15, 0.15, (26, 1, 3)))
+            scales[..., list(stance.mirrors)] *= rng.choice((-1, 1), (26, 1, len(stance.mirrors)))
+            posed = (clouds[index][:_POINTS] * scales) @ np.concatenate([own, turned, tipped])
+            rows.append(_occupancy(posed))
+            right.append(np.arange(26) < (14 if stance.spin else 6))
+        return cls(_logistic(np.concatenate(rows), np.concatenate(right)), up)
+
+    def better_pose(self, cloud: np.ndarray, up: str | None) -> tuple[np.ndarray, str] | None:
+        """A pose that suits a fair sample `cloud` [N,3] clearly better than its own, if any.
+
+        Args:
+            up: The file's up axis; None tries both y and z.
+
+        Returns:
+            The rotation [3,3] for row vectors, and the file's up axis.
+        """
+
+        def odds(rotations: np.ndarray) -> np.ndarray:
+            return _occupancy(cloud[:_POINTS] @ rotations) @ self.weights
+
+        given = odds(upright(up or self.up, self.up)[None])[0]
+        if given > 2 * _MARGIN:
+            return None
+        ups, step = [up] if up else ["y", "z"], 2 * np.pi / _STEPS
+        ring = turn(self.up, step * np.arange(_STEPS))
+        rotations = np.concatenate([upright(axis, self.up) @ ring for axis in ups])
+        best = int(odds(rotations).argmax())
+        nearby = rotations[best] @ turn(self.up, step * np.arange(-1, 2) / 3)
+        found = odds(nearby)
+        return (
+            (nearby[found.argmax()], ups[best // _STEPS]) if found.max() > given + _MARGIN else None
+        )
+
+
+def _occupancy(clouds: np.ndarray) -> np.ndarray:
+    """[B,_CELLS**3+4]: how `clouds` [B,N,3] fill their boxes, the boxes' proportions, and a 1."""
+    columns = np.ascontiguousarray(clouds.swapaxes(1, 2))
+    low = columns.min(axis=2, keepdims=True)
+    sides = columns.max(axis=2, keepdims=True) - low + 1e-6
+    cells = _CELLS ** np.arange(3) @ ((columns - low) * (0.9999 * _CELLS / sides)).astype(np.intp)
+    filled = np.stack([np.bincount(own, minlength=_CELLS**3) for own in cells]) / cells.shape[1]
+    proportions = (sides / np.linalg.norm(sides, axis=1, keepdims=True))[..., 0]
+    return np.column_stack([np.sqrt(filled), proportions, np.ones(len(clouds))])
+
+
+def _logistic(rows: np.ndarray, right: np.ndarray, ridge: float = 10.0) -> np.ndarray:
+    """The weights [D] for `rows` [n,D], whose last column is 1, by Newton's method."""
+    prior = np.diag(ridge * rows.var(axis=0) + 1e-4)
+    weights = np.zeros(rows.shape[1])
+    for _ in range(10):
+        chances = (1 + np.tanh(rows @ weights / 2)) / 2
+        curvature = (rows.T * (chances * (1 - chances))) @ rows + prior
+        weights -= np.linalg.solve(curvature, rows.T @ (chances - right) + prior @ weights)
+    return weights
