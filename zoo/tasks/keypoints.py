@@ -160,8 +160,9 @@ class Keypoints(Task):
             if step >= 100 and step in [round(share * steps) for share in _REVIEWS]:
                 self._reduce(model)
 
-    def _surveyed(self, count: int) -> np.ndarray:
-        return np.unique(np.linspace(0, len(self._shapes) - 1, count).astype(int))
+    def _surveyed(self) -> np.ndarray:
+        """Some shapes, shuffled: file names often run through poses in a cycle."""
+        return np.random.default_rng(0).permutation(len(self._shapes))[:_SURVEYED]
 
     def _reduce(self, model: KeypointModel) -> None:
         @tf.function(autograph=False)
@@ -173,7 +174,7 @@ class Keypoints(Task):
             return chosen, tf.norm(batch["marks"][:, :, None] - found[:, None], axis=-1)
 
         def batches() -> Iterator[Arrays]:
-            for index in self._surveyed(_SURVEYED):
+            for index in self._surveyed():
                 shape = self._shapes[index]
                 points = np.resize(shape["points"], (self._points, 3))
                 yield {k: v[None] for k, v in self._padded(index, points, shape["marks"]).items()}
@@ -192,7 +193,7 @@ class Keypoints(Task):
 
     def finish(self, model: keras.Model) -> Details:
         """Numbers the keypoints from the top down, and learns what is familiar."""
-        clouds = [self._shapes[index]["points"] for index in self._surveyed(_SURVEYED)]
+        clouds = [self._shapes[index]["points"] for index in self._surveyed()]
         merge, axis = model.merge.numpy(), "xyz".index(self._up or "y")
         count = int(merge.any(axis=0).sum())
         summaries, heights = [], []
