@@ -56,7 +56,7 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", default=list(ROWS), help=", ".join(ROWS))
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     for row in arguments.rows:
         folder, category, bindings = ROWS[row]
         data: list[object] = ["--data", arguments.data / folder, "--category", category]
