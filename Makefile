@@ -33,9 +33,7 @@ $(READY): requirements.txt pyproject.toml
 	$(BIN)/python -m pip install --no-deps --editable .
 	touch $@
 
-# Pins pyproject.toml's dependencies for every supported Python. Needs uv. Later releases of
-# tensorflow-graphics need tensorflow-addons, which has no wheel after 3.11 or for Linux on Arm.
+# Pins pyproject.toml's dependencies for every supported Python. Needs uv.
 requirements:
-	echo "tensorflow-graphics==2020.5.20; python_version >= '3.12' or platform_machine == 'aarch64'" \
-		| uv pip compile pyproject.toml --group dev --constraints - --universal --python-version 3.11 \
+	uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \
 		--custom-compile-command "make requirements" --no-annotate --quiet -o requirements.txt

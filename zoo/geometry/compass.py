@@ -28,7 +28,7 @@ class Compass:
     def fit(cls, clouds: Sequence[np.ndarray], stances: Sequence[Stance], up: str) -> "Compass":
         """From shapes [N,3] in their own pose, each with its category's stance."""
         rng, rows, right = np.random.default_rng(0), [], []
-        for index in np.resize(np.arange(len(clouds)), max(len(clouds), 128)):
+        for index in np.resize(np.arange(len(clouds)), max(len(clouds), 128)).tolist():
             stance, spins = stances[index], turn(up, rng.uniform(0, 2 * np.pi, 24))
             own = turn(up, rng.normal(0, 0.06, 6))
             turned = turn(up, rng.uniform(0.3, 2 * np.pi - 0.3, 8))

@@ -126,7 +126,10 @@ def encode_each(model: DictionaryModel, clouds: Iterable[np.ndarray]) -> Iterato
         return {name: encoded[name][0] for name in ("dictionary", "logits", "summary")}
 
     for cloud in clouds:
-        inputs = {"points": cloud[None].astype(np.float32), "counts": np.int32([len(cloud)])}
+        inputs = {
+            "points": cloud[None].astype(np.float32),
+            "counts": np.full(1, len(cloud), np.int32),
+        }
         yield {name: value.numpy() for name, value in run(inputs).items()}
 
 

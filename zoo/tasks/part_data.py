@@ -99,7 +99,7 @@ class PartCollection:
         """Anchors segments that look alike to one atom. Returns K, which is within the limit."""
         groups, centres = {}, []
         for name, members in self.members.items():
-            descriptions = [self._describe(index) for index in members]
+            descriptions = [self._describe(index) for index in members.tolist()]
             groups[name] = group(descriptions, *self.count_parts(name, limit))
             count = np.concatenate(groups[name]).max() + 1 or self.count_parts(name, limit)[0]
             weights = np.eye(count + 1, count)[np.concatenate(groups[name])]
@@ -119,7 +119,7 @@ class PartCollection:
         """Anchors segments by their names or ids, as supervised learning does. Returns K."""
         counts = []
         for members in self.members.values():
-            names = [self[index]["names"] for index in members]
+            names = [self[index]["names"] for index in members.tolist()]
             known = np.unique(np.concatenate(names))
             self._anchor(members, [np.searchsorted(known, own) for own in names])
             counts.append(len(known))

@@ -112,7 +112,7 @@ def _join_styles(styles: Sequence[np.ndarray], centres: np.ndarray, fewest: int)
     """
     present = np.stack([np.bincount(own, minlength=len(centres)) for own in styles])
     gaps = np.linalg.norm(centres[:, None] - centres, axis=-1)
-    used = present.any(axis=0)
+    used = present.sum(axis=0) > 0
     parts = np.maximum(np.cumsum(used) - 1, 0)
     while (count := parts.max() + 1) > fewest:
         members = np.eye(count)[parts] * used[:, None]
@@ -145,7 +145,7 @@ def _fit(
         gaps = ((segments[:, None] - centres) ** 2).sum(axis=-1).min(axis=1) + 1e-12
         centres = np.vstack([centres, segments[rng.choice(len(gaps), p=gaps / gaps.sum())]])
     whiten = identity = np.eye(segments.shape[1])
-    members = None
+    members = np.zeros(0, int)
     for turn in range(20):
         before, targets = members, centres @ whiten
         members = np.concatenate([_assign(shape @ whiten, targets) for shape in shapes])

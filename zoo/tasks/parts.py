@@ -136,7 +136,9 @@ class Parts(Task):
         shape, atoms = self.shapes[index], self.shapes.atoms[index]
         rows = np.resize(rng.permutation(len(shape["points"])), self.points)
         points, segments = shape["points"][rows], shape["segments"][rows]
-        for segment in np.flatnonzero(rng.random(len(atoms)) < self.graft * (position % 2)):
+        for segment in np.flatnonzero(
+            rng.random(len(atoms)) < self.graft * (position % 2)
+        ).tolist():
             inside = segments == segment
             if (donated := self.shapes.graft(index, segment, inside.sum(), rng)) is not None:
                 points[inside] = donated
