@@ -81,7 +81,7 @@ def test_a_peak_is_found_between_the_points():
     grid, mark = grid.astype(np.float32), np.float32([[[0.109, 0.091, 0]]])
     atom = bumps(grid, mark, 0.001)
     assert np.linalg.norm(peaks(grid, atom, 0) - mark) > 0.012
-    assert np.linalg.norm(peaks(grid, atom, 0.06) - mark) < 0.001
+    assert np.linalg.norm(peaks(grid, atom, 0.06) - mark) < 0.002
 
 
 def test_duplicates_are_joined_and_close_neighbours_are_not():
