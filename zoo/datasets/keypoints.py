@@ -86,7 +86,7 @@ def _checked(shape: Shape, keypoints: np.ndarray, source: str | Path) -> Marked:
 
 
 def _keypointnet(root: Path) -> Iterator[Entry[Marked]]:
-    splits = {}
+    splits: dict[str, str] = {}
     for split in SPLITS:
         listing = root / "splits" / f"{split}.txt"
         if listing.is_file():

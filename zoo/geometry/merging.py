@@ -71,7 +71,8 @@ def merge(areas: np.ndarray, votes: Votes, threshold: float) -> np.ndarray:
         votes: From `pooled`.
         threshold: The least share of the votes that joins two groups.
     """
-    (pairs, weights), groups = votes, np.arange(len(areas))
+    pairs, weights = votes
+    groups: np.ndarray = np.arange(len(areas))
     for level in np.repeat(np.linspace(0.97, threshold, 10), [2] * 9 + [12]):
         shares = weights[:, 0] / weights[:, 1]
         sure = np.flatnonzero(shares >= max(level, threshold))

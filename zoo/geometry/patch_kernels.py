@@ -30,14 +30,14 @@ def grow_patches(
         int32 [V]: the patch of each voxel, numbered from 0 in order of appearance.
     """
     count, width = neighbours.shape
-    targets, levels = neighbours.ravel(), costs.ravel()
+    levels = costs.ravel()
     starts = np.zeros(LEVELS + 1, np.int64)
     for level in levels:
         starts[level + 1] += 1
     starts = np.cumsum(starts)
     order = np.empty(len(levels), np.uint32)
-    for link, level in enumerate(levels):
-        order[starts[level]] = link
+    for place, level in enumerate(levels):
+        order[starts[level]] = place
         starts[level] += 1
 
     parents = np.arange(count).astype(np.int32)
@@ -45,7 +45,8 @@ def grow_patches(
     limits = np.full(count, tolerance, np.float32)
     for tidying in (False, True):
         for link in order:
-            a, b = _root(parents, link // width), _root(parents, targets[link])
+            row, slot = divmod(int(link), width)
+            a, b = _root(parents, row), _root(parents, neighbours[row, slot])
             if a == b:
                 continue
             if tidying:

@@ -90,13 +90,13 @@ def over_segment(
 
     voxels, places, tints = _voxels(points, colours)
     touching, areas = _neighbours(places)
-    near = np.ascontiguousarray(touching[:, :_SMOOTH])
+    near = touching[:, :_SMOOTH]
     normals = kernels.plane_normals(places, near)
     for _ in range(2):
         normals, tints = kernels.smoothed(normals, tints, near)
     costs = kernels.link_costs(places, normals, tints, near)
     owners = kernels.grow_patches(near, costs, tolerance * kernels.LEVELS, smallest)
-    del near, costs
+    del costs
     sums, reach = kernels.patch_moments(owners, areas, places, normals, tints, DIRECTIONS)
 
     found = []
@@ -142,7 +142,7 @@ def _voxels(
         keys = keys << 21 | (cells + 2**20).clip(0, 2**21 - 1)
     voxels = np.unique(keys, return_inverse=True)[1]
     counts = np.bincount(voxels)
-    places, tints = np.zeros((2, len(counts), 3), np.float32)
+    places, tints = (np.zeros((len(counts), 3), np.float32) for _ in range(2))
     for axis in range(3):
         places[:, axis] = np.bincount(voxels, points[:, axis]) / counts
         if colours is not None:

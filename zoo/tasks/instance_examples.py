@@ -75,7 +75,7 @@ def patch_tables(room: Room, options: Options, versions: int) -> Arrays:
     known = instances >= 0
     objects = np.where(known, np.unique(instances * known, return_inverse=True)[1] + 1, 0)
     rng = np.random.default_rng([len(objects), int(objects.sum()), int(np.ptp(scan.points) * 1e3)])
-    tables, phase = [], rng.integers(4)
+    tables, phase = [], int(rng.integers(4))
     for version in range(int(np.clip(_MOST_POINTS // len(objects), 1, versions))):
         varied, kept = _varied(scan, (version + phase) % 4 > 0, rng)
         patches, owners = over_segment(varied.points, varied.colours, rng.lognormal(-0.7, 0.3))

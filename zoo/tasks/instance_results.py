@@ -157,7 +157,7 @@ class InstancePredictor(Predictor):
     def _patch_block(self, scan: Scan) -> tuple[np.ndarray, np.ndarray]:
         """For a block that is seen alone, each point's largest atom [n] and its instance [n]."""
         scan = Scan(
-            scan.points - scan.points.min(axis=0) * np.float32([1, 1, 0]),
+            scan.points - scan.points.min(axis=0) * np.array([1, 1, 0], np.float32),
             scan.colours,
             scan.elements,
         )

@@ -59,7 +59,7 @@ class Instances(Task):
 
     def __init__(
         self,
-        model: Callable[..., DictionaryModel] = gin.REQUIRED,  # type: ignore[assignment]
+        model: Callable[..., DictionaryModel] = gin.REQUIRED,
         rows: str = "patches",
         atoms: int = 150,
         size: int = 128,
@@ -93,8 +93,13 @@ class Instances(Task):
             versions = min(self._versions, max(1, 256 // 2 ** (len(entries).bit_length() - 1)))
             derive = partial(patch_tables, options=options, versions=versions)
         else:
-            sizes = {"size": self._block, "overlap": self._overlap, "points": self._size}
-            derive = partial(point_tables, options=options, **sizes)
+            derive = partial(
+                point_tables,
+                options=options,
+                size=self._block,
+                overlap=self._overlap,
+                points=self._size,
+            )
         self._rooms = Prepared(entries, f"instances 1 {derive.keywords}", derive)
         blocks = [int(r["blocks"]) if self._patches else len(r["points"]) for r in self._rooms]
         self._starts = np.cumsum([0, *blocks])
@@ -125,7 +130,7 @@ class Instances(Task):
         return point_example(self._rooms[room], block - self._starts[room], rng)
 
     def _loss(self, model: DictionaryModel, batch: Tensors, mean: ReplicaMean) -> Tensors:
-        inputs = {key: batch[key] for key in ("points", "counts") if key in batch}
+        inputs: Tensors = {key: batch[key] for key in ("points", "counts") if key in batch}
         encoded, weights = model.encode(inputs, True, mean), batch["weights"]
         if not isinstance(model, AnchoredModel):
             return model.objective(encoded, batch["functions"], weights, None, mean)

@@ -64,7 +64,7 @@ class Keypoints(Task):
 
     def __init__(
         self,
-        model: Callable[..., DictionaryModel] = gin.REQUIRED,  # type: ignore[assignment]
+        model: Callable[..., DictionaryModel] = gin.REQUIRED,
         keypoints: int | None = None,
         points: int = 512,
         batch_size: int = 8,

@@ -9,7 +9,8 @@ from tqdm import tqdm
 from zoo.datasets.collection import Entry
 from zoo.errors import InputError, ZooError
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 log = logging.getLogger(__name__)
 
 
