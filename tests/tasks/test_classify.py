@@ -152,7 +152,9 @@ def test_a_parts_model_can_supply_the_boxes(data, monkeypatch):
             return replace(shape, labels=np.zeros(shape.element_count, int))
 
     monkeypatch.setattr(labeller.api, "load", lambda name: Whole())
-    (joint,) = plan_of(data, config="classify-self-labelled").phases
+    with pytest.raises(ZooError, match="name a parts model"):
+        plan_of(data, config="classify-self-labelled")
+    (joint,) = plan_of(data, "PartsLabeller.model = 'any'", config="classify-self-labelled").phases
     boxes = joint.example(0, np.random.default_rng(0))["boxes"]
     assert (np.ptp(boxes[:, 0].reshape(-1, 2, 2), axis=1).max(axis=1) > 0.6).all()
 
