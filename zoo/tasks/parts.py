@@ -47,6 +47,7 @@ class Parts(Task):
         deformation: How shapes are varied, or None.
         graft: The chance that a segment is swapped for a like one, in every second example.
         aligned: Whether the shapes agree on which way is up. None finds out.
+        mirror: Average each prediction with the mirror image's, where the shapes allow it.
         merge: After training, join the atoms that the annotations do not tell apart.
         smoothing: How strongly borders on a mesh are drawn to its creases.
         find_pose: Turn a new shape that stands or faces another way than the training shapes.
@@ -72,6 +73,7 @@ class Parts(Task):
         deformation: Deformation | None = None,
         graft: float = 0.0,
         aligned: bool | None = None,
+        mirror: bool = False,
         merge: bool = False,
         smoothing: float = 0.0,
         find_pose: bool = False,
@@ -94,7 +96,7 @@ class Parts(Task):
         self.grouping, self.anchor, self.outside = grouping, anchor, outside
         self.deformation, self.graft, self.aligned = deformation, graft, aligned
         self.merge, self.smoothing, self.find_pose = merge, smoothing, find_pose
-        self.removed, self.flipped = removed, flipped
+        self.mirror, self.removed, self.flipped = mirror, removed, flipped
 
     def prepare(self, data: Path, category: str | None, options: Options) -> Plan:
         from zoo.datasets.segmented import segmented_entries
@@ -127,7 +129,7 @@ class Parts(Task):
         derived = {
             "atoms": self._atoms,
             "frame": BoxFrame() if self.shapes.aligned else PrincipalFrame(),
-            "mirror": mirrors[0] if mirrors and self._deformation.symmetries else None,
+            "mirror": mirrors[0] if mirrors and self.mirror else None,
         }
         return self.model(**derived) if start is None else restarted(start, **derived)
 
