@@ -5,6 +5,7 @@ A finished run and a preset are both such folders. An export carries the same de
 
 import hashlib
 import json
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -76,4 +77,7 @@ def load_model(folder: Path) -> "keras.Model":
     try:
         return keras.saving.load_model(folder / WEIGHTS, compile=False)
     except (OSError, ValueError, TypeError) as error:
+        if unknown := re.search(r"Could not locate class '(\w+)'", str(error)):
+            cause = f"needs the class {unknown[1]}; in Python, import its module first"
+            raise InputError(folder / WEIGHTS, cause) from error
         raise InputError(folder / WEIGHTS, f"cannot be loaded: {error}"[:300]) from error
