@@ -40,8 +40,12 @@ class Batcher:
         self._changed = threading.Condition()
         self._closed = False
         # At least two, so that one long request does not hold up all the rest.
-        for _ in range(threads or min(max(2, cores or 1), 16)):
-            threading.Thread(target=self._work, name="zoo-graph", daemon=True).start()
+        self._threads = [
+            threading.Thread(target=self._work, name="zoo-graph", daemon=True)
+            for _ in range(threads or min(max(2, cores or 1), 16))
+        ]
+        for thread in self._threads:
+            thread.start()
 
     def run(self, session: Session, signature: str, inputs: Arrays) -> Arrays:
         """As `session(signature, inputs)`."""
@@ -62,6 +66,11 @@ class Batcher:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
+
+    def join(self, seconds: float) -> None:
+        """After `close`, waits up to `seconds` for each thread to end."""
+        for thread in self._threads:
+            thread.join(seconds)
 
     def _work(self) -> None:
         while jobs := self._take():

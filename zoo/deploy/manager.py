@@ -76,6 +76,11 @@ class Manager:
         if self.available() != before:
             gc.collect()  # A graph is a reference cycle.
 
+    def close(self) -> None:
+        """Lets go of every version, on the caller's thread."""
+        self._models = {}
+        gc.collect()
+
     def _follow(self, folder: Path, entry: ModelConfig) -> _Model:
         old = self._models.get(folder.name, _Model()).versions
         present, new = versions(folder), dict[int, Version]()

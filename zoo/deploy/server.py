@@ -95,6 +95,9 @@ class Server:
         self._grpc.stop(_SENDING_SECONDS).wait()
         self.batcher.close()
         self._watcher.join()
+        # A daemon thread that frees a session while Python is exiting aborts the process.
+        self.batcher.join(1.0)
+        self.manager.close()
 
     def __enter__(self) -> Self:
         return self
