@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from zoo.geometry.poses import turn
 from zoo.geometry.render import UP_FRAMES
 from zoo.geometry.sampling import centred, sample
 from zoo.geometry.shape import Shape
@@ -9,8 +10,7 @@ from zoo.geometry.shape import Shape
 
 def turn_about_z(angle: float) -> np.ndarray:
     """The rotation [3,3] by an angle in radians, anticlockwise from above."""
-    cos, sin = np.cos(angle), np.sin(angle)
-    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+    return turn("z", np.array([angle]))[0].T
 
 
 def facing_turn(normals: np.ndarray, areas: np.ndarray) -> np.ndarray:

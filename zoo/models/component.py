@@ -34,3 +34,10 @@ class Configured:
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Any:
         return cls(**{k: keras.saving.deserialize_keras_object(v) for k, v in config.items()})
+
+
+def built_dense(inputs: int, units: int, **kwargs: Any) -> keras.layers.Dense:
+    """A dense layer whose variables exist before its first call."""
+    layer = keras.layers.Dense(units, **kwargs)
+    layer.build((None, inputs))
+    return layer

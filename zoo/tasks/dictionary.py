@@ -110,6 +110,17 @@ def dictionary_signatures(
     }
 
 
+def live_atoms(model: DictionaryModel) -> int:
+    """How many columns of the dictionary are left after merging. They come first."""
+    return int(model.merge.numpy().any(axis=0).sum())
+
+
+def labels_output(points: tf.Tensor, counts: tf.Tensor, encoded: Tensors) -> Tensors:
+    """The output "labels" [B,N]: each row's largest atom, or -1 on padding."""
+    largest = tf.argmax(encoded["dictionary"], axis=-1, output_type=tf.int32)
+    return {"labels": tf.where(real_rows(points, counts)[..., 0], largest, -1)}
+
+
 def _specs(model: DictionaryModel) -> dict[str, tf.TensorSpec]:
     return {
         "points": tf.TensorSpec([None, None, model.channels], tf.float32, "points"),

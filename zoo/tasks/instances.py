@@ -28,7 +28,7 @@ from zoo.tasks.base import (
     Tensors,
     shuffled,
 )
-from zoo.tasks.dictionary import dictionary_signatures, encode_each, restarted
+from zoo.tasks.dictionary import dictionary_signatures, encode_each, labels_output, restarted
 from zoo.tasks.familiarity import Familiarity
 from zoo.tasks.instance_examples import patch_example, patch_tables, point_example, point_tables
 from zoo.tasks.instance_results import InstancePredictor
@@ -154,10 +154,9 @@ class Instances(Task):
     @classmethod
     def signatures(cls, model: keras.Model) -> dict[str, Signature]:
         def results(points: tf.Tensor, counts: tf.Tensor, encoded: Tensors) -> Tensors:
-            real = real_rows(points, counts)
-            labels = tf.argmax(encoded["dictionary"], axis=-1, output_type=tf.int32)
-            outputs = {"labels": tf.where(real[..., 0], labels, -1)}
+            outputs = labels_output(points, counts, encoded)
             if isinstance(model, AnchoredModel):
+                real = real_rows(points, counts)
                 anchored = real & (tf.range(model.atoms) < counts[:, None, None])
                 outputs["links"] = tf.where(real, tf.sigmoid(encoded["links"]), 0.0)
                 outputs["affinities"] = tf.where(anchored, tf.sigmoid(encoded["affinities"]), 0.0)

@@ -29,7 +29,7 @@ from zoo.tasks.base import (
     Tensors,
     shuffled,
 )
-from zoo.tasks.dictionary import dictionary_signatures, encode_each, restarted
+from zoo.tasks.dictionary import dictionary_signatures, encode_each, live_atoms, restarted
 from zoo.tasks.familiarity import Familiarity
 from zoo.tasks.keypoint_atoms import reduce_atoms, tally
 from zoo.tasks.keypoint_results import POINTS, KeypointPredictor, cloud_of
@@ -180,7 +180,7 @@ class Keypoints(Task):
                 yield {k: v[None] for k, v in self._padded(index, points, shape["marks"]).items()}
 
         merge = model.merge.numpy()
-        alive = int(merge.any(axis=0).sum())
+        alive = live_atoms(model)
         chosen, distances = (
             np.concatenate(part)[..., :alive] for part in zip(*map(survey, batches()), strict=True)
         )
@@ -195,7 +195,7 @@ class Keypoints(Task):
         """Numbers the keypoints from the top down, and learns what is familiar."""
         clouds = [self._shapes[index]["points"] for index in self._surveyed()]
         merge, axis = model.merge.numpy(), "xyz".index(self._up or "y")
-        count = int(merge.any(axis=0).sum())
+        count = live_atoms(model)
         summaries, heights = [], []
         for cloud, encoded in zip(clouds, encode_each(model, clouds), strict=True):
             summaries.append(encoded["summary"])
@@ -211,7 +211,7 @@ class Keypoints(Task):
 
     @classmethod
     def signatures(cls, model: keras.Model) -> dict[str, Signature]:
-        count = int(model.merge.numpy().any(axis=0).sum())
+        count = live_atoms(model)
 
         def results(points: tf.Tensor, counts: tf.Tensor, encoded: Tensors) -> Tensors:
             centre, size = bounding_box(points)

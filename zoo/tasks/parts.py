@@ -6,16 +6,20 @@ from pathlib import Path
 
 import gin
 import numpy as np
-import tensorflow as tf
 
 from zoo.datasets.cache import Arrays
 from zoo.datasets.collection import of_category, of_split
 from zoo.geometry.compass import Compass
 from zoo.models.dictionaries import BoxFrame, DictionaryModel, PrincipalFrame
-from zoo.models.dictionaries.rows import real_rows
 from zoo.tasks.augment import Deformation
 from zoo.tasks.base import Phase, Plan, ReplicaMean, Signature, Task, Tensors, shuffled
-from zoo.tasks.dictionary import dictionary_signatures, encode_each, restarted
+from zoo.tasks.dictionary import (
+    dictionary_signatures,
+    encode_each,
+    labels_output,
+    live_atoms,
+    restarted,
+)
 from zoo.tasks.familiarity import Familiarity
 from zoo.tasks.part_metrics import merge_atoms, overlap
 from zoo.tasks.part_predictor import PartsPredictor
@@ -201,7 +205,7 @@ class Parts(Task):
         stances = self.shapes.stances.values()
         familiarity = Familiarity.fit(np.stack([output["summary"] for output in outputs]))
         return {
-            "atoms": _live_atoms(model),
+            "atoms": live_atoms(model),
             "up": self.shapes.up,
             "compass": self._compass() if self.find_pose and self.shapes.aligned else None,
             "spin": self._deformation.symmetries and all(s.spin for s in stances),
@@ -217,15 +221,7 @@ class Parts(Task):
 
     @classmethod
     def signatures(cls, model: DictionaryModel) -> dict[str, Signature]:
-        def labels(points: tf.Tensor, counts: tf.Tensor, encoded: Tensors) -> Tensors:
-            largest = tf.argmax(encoded["dictionary"], axis=-1, output_type=tf.int32)
-            return {"labels": tf.where(real_rows(points, counts)[..., 0], largest, -1)}
-
-        return dictionary_signatures(model, labels, _live_atoms(model))
-
-
-def _live_atoms(model: DictionaryModel) -> int:
-    return int(model.merge.numpy().any(axis=0).sum())
+        return dictionary_signatures(model, labels_output, live_atoms(model))
 
 
 def _random_subsets(segments: int, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -12,7 +12,7 @@ import keras
 from keras import ops
 
 from zoo.geometry.patch_rows import CONTACTS, PLACE, SLOT, TRAITS
-from zoo.models.component import Configured, component
+from zoo.models.component import Configured, built_dense, component
 from zoo.models.dictionaries.model import DictionaryModel
 from zoo.models.dictionaries.rows import (
     ReplicaMean,
@@ -24,12 +24,6 @@ from zoo.models.dictionaries.rows import (
 )
 
 _RELATIONS = 10
-
-
-def _dense(inputs: int, units: int, **kwargs: Any) -> keras.layers.Dense:
-    layer = keras.layers.Dense(units, **kwargs)
-    layer.build((None, inputs))
-    return layer
 
 
 def _normed(x: Tensor) -> Tensor:
@@ -73,11 +67,11 @@ class Exchange(keras.layers.Layer):
 
     def __init__(self, width: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.ends = _dense(width, 2 * width)
-        self.link = _dense(width, width)
-        self.gate = _dense(width, 1)
-        self.grow = _dense(3 * width, 2 * width, activation="relu")
-        self.shrink = _dense(2 * width, width, kernel_initializer="zeros")
+        self.ends = built_dense(width, 2 * width)
+        self.link = built_dense(width, width)
+        self.gate = built_dense(width, 1)
+        self.grow = built_dense(3 * width, 2 * width, activation="relu")
+        self.shrink = built_dense(2 * width, width, kernel_initializer="zeros")
         self.built = True
 
     def call(self, x: Tensor, links: Tensor, others: Tensor, used: Tensor) -> tuple[Tensor, Tensor]:
@@ -112,7 +106,7 @@ class PatchBackbone(Configured, keras.layers.Layer):
     ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
         self.width, self.rounds, self.pair_width = width, rounds, pair_width
-        dense = partial(_dense, dtype="float32")  # Only the exchanges follow mixed precision.
+        dense = partial(built_dense, dtype="float32")  # Only the exchanges follow mixed precision.
         self.describe = dense(TRAITS, width)
         self.touch = dense(SLOT - 1 + _RELATIONS, width, activation="relu")
         self.exchanges = [Exchange(width) for _ in range(rounds)]

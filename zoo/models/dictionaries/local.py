@@ -10,15 +10,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from zoo.models.component import Configured, component
+from zoo.models.component import Configured, built_dense, component
 from zoo.models.dictionaries.neighbourhoods import MOMENT_CHANNELS, moments, scattered, spread_out
 from zoo.models.dictionaries.rows import ReplicaMean, Tensor, closeness, take_rows, transposed
-
-
-def _dense(inputs: int, units: int, **kwargs: Any) -> keras.layers.Dense:
-    layer = keras.layers.Dense(units, **kwargs)
-    layer.build((None, inputs))
-    return layer
 
 
 def _normed(x: Tensor) -> Tensor:
@@ -34,10 +28,10 @@ class Round(keras.layers.Layer):
         super().__init__(autocast=False, **kwargs)
         self.reaches, self.keys = np.array(reaches, "float32"), 12
         heads = len(reaches)
-        self.project = _dense(width, width + 2 * heads * self.keys)
-        self.mix = _dense(width + 3 * heads, width)
-        self.grow = _dense(width, 2 * width, activation="relu")
-        self.shrink = _dense(2 * width, width, kernel_initializer="zeros")
+        self.project = built_dense(width, width + 2 * heads * self.keys)
+        self.mix = built_dense(width + 3 * heads, width)
+        self.grow = built_dense(width, 2 * width, activation="relu")
+        self.shrink = built_dense(2 * width, width, kernel_initializer="zeros")
         self.built = True
 
     def call(self, x: Tensor, centres: Tensor) -> Tensor:
@@ -99,12 +93,12 @@ class LocalBackbone(Configured, keras.layers.Layer):
     def build(self, points_shape: Any) -> None:
         narrow, wide = self.point_width, self.width
         inputs = points_shape[-1] + 9 + MOMENT_CHANNELS * len(self.radii)
-        self.describe = _dense(inputs, narrow, activation="relu")
-        self.lift = _dense(narrow + 6 + 2 * MOMENT_CHANNELS, wide)
+        self.describe = built_dense(inputs, narrow, activation="relu")
+        self.lift = built_dense(narrow + 6 + 2 * MOMENT_CHANNELS, wide)
         self.exchanges = [Round(wide, self.reaches) for _ in range(self.rounds)]
-        self.lower = _dense(wide, narrow + 16)
-        self.own = _dense(narrow + 3, narrow + 16)
-        self.refine = _dense(narrow + 16, narrow, activation="relu")
+        self.lower = built_dense(wide, narrow + 16)
+        self.own = built_dense(narrow + 3, narrow + 16)
+        self.refine = built_dense(narrow + 16, narrow, activation="relu")
 
     def compute_output_shape(self, points_shape: Any) -> dict[str, Any]:
         return {
