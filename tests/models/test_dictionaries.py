@@ -12,7 +12,7 @@ from benchmarks.plain_pointnet import PlainPointNet
 from zoo.datasets.generated import generate
 from zoo.geometry.sampling import centred, sample
 from zoo.models import dictionaries as d
-from zoo.models.dictionaries.neighbourhoods import moments, scattered, spread_out
+from zoo.models.dictionaries.neighbourhoods import moment_signs, moments, scattered, spread_out
 
 
 def model_with(backbone, frame=None, **settings):
@@ -152,6 +152,25 @@ def test_moments_match_brute_force():
         np.testing.assert_allclose(row[:3], 5 * offset / radius, atol=2e-3)
         across = covariance[[0, 1, 2], [1, 2, 0]]
         np.testing.assert_allclose(row[6:9], 4 * across / (covariance.trace() + 0.02), atol=5e-3)
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_moments_are_the_same_shape_by_shape_and_follow_a_mirror(axis):
+    clouds, signs = np.stack([chair(0, 200), chair(1, 200)]), np.float32([1, 1, 1])
+    signs[axis] = -1
+    found = moments(clouds, clouds, 0.1)
+    np.testing.assert_allclose(moments(clouds, clouds, 0.1, singly=True), found, atol=1e-3)
+    mirrored = moments(clouds * signs, clouds * signs, 0.1)
+    np.testing.assert_allclose(found * moment_signs(signs), mirrored, atol=1e-3)
+
+
+def test_the_shared_mirror_pass_equals_a_pass_over_the_mirror_image():
+    # With every point a centre, the choice of centres cannot differ.
+    backbone = shaken(model_with(d.LocalBackbone(centres=64, support=64))).backbone
+    cloud, signs, counts = chair(0, 64)[None], np.float32([-1, 1, 1]), np.int32([64])
+    both = backbone.with_mirror_image(tf.constant(cloud), counts, signs)["features"]
+    expected = backbone(np.concatenate([cloud, cloud * signs]), np.tile(counts, 2))["features"]
+    np.testing.assert_allclose(both, expected, atol=1e-3 * np.abs(expected).max())
 
 
 def test_centres_are_better_spread_than_a_random_choice():

@@ -11,6 +11,8 @@ past `counts` arrive as copies of the first. It returns a dict of:
 - optionally "penalty", a scalar that is added to the loss.
 
 `replica_mean` averages a tensor over the replicas that share a batch; it is None for one replica.
+
+For a model with a `mirror`, a backbone may offer `with_mirror_image`, as `LocalBackbone` does.
 """
 
 from zoo.models.dictionaries.constraints import ColumnsSumToOne, RowsSumToOne, UnitColumns

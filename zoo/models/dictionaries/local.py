@@ -11,7 +11,13 @@ import numpy as np
 from keras import ops
 
 from zoo.models.component import Configured, built_dense, component
-from zoo.models.dictionaries.neighbourhoods import MOMENT_CHANNELS, moments, scattered, spread_out
+from zoo.models.dictionaries.neighbourhoods import (
+    MOMENT_CHANNELS,
+    moment_signs,
+    moments,
+    scattered,
+    spread_out,
+)
 from zoo.models.dictionaries.rows import ReplicaMean, Tensor, closeness, take_rows, transposed
 
 
@@ -114,29 +120,54 @@ class LocalBackbone(Configured, keras.layers.Layer):
         replica_mean: ReplicaMean = None,
         rows: int | None = None,
     ) -> dict[str, Tensor]:
-        xyz = points[..., :3]
         if training:  # The rows are in random order already.
-            support = xyz[:, : self.support]
-        else:
-            chosen = scattered(xyz, counts, self.support)
-            support = take_rows(xyz, chosen)
+            support = points[:, : self.support, :3]
+            forms = [moments(points[:, :rows, :3], support, r, singly=True) for r in self.radii]
+            return self._features(points[:, :rows], forms, support, None, rows)
+        chosen, support, forms = self._surroundings(points, counts)
+        return self._features(points, forms, support, chosen, rows)
+
+    def with_mirror_image(
+        self, points: Tensor, counts: Tensor, signs: np.ndarray, rows: int | None = None
+    ) -> dict[str, Tensor]:
+        """The outputs [2B,...] for `points` and then for `points * signs`, outside training.
+
+        The costly forms are measured once. The mirror image gets centres of its own, which makes
+        it more of a second opinion.
+        """
+        chosen, support, forms = self._surroundings(points, counts)
+        return self._features(
+            ops.concatenate([points, points * signs]),
+            [ops.concatenate([form, form * moment_signs(signs[:3])]) for form in forms],
+            ops.concatenate([support, ops.flip(support, 1) * signs[:3]]),
+            ops.concatenate([chosen, ops.flip(chosen, 1)]),
+            rows,
+        )
+
+    def _surroundings(self, points: Tensor, counts: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """The support's rows [B,S] and places [B,S,3], and the forms [B,N,12] at each radius."""
+        xyz = points[..., :3]
+        chosen = scattered(xyz, counts, self.support)
+        support = take_rows(xyz, chosen)
+        return chosen, support, [moments(xyz, support, radius) for radius in self.radii]
+
+    def _features(
+        self, points: Tensor, forms: list[Tensor], support: Tensor, chosen: Tensor, rows: int | None
+    ) -> dict[str, Tensor]:
+        """`chosen` [B,S] gives the support's rows in `points`; None means the first ones."""
         candidates = support[:, : 3 * self.centres]
         centres = take_rows(candidates, spread_out(candidates, min(self.centres, support.shape[1])))
-
-        described = points[:, :rows] if training else points
-        at = described[..., :3]
-        forms = [moments(at, support, radius) for radius in self.radii]
+        at = points[..., :3]
         inputs = [4 * at, ops.abs(8 * at) - 1, ops.sin(16 * at), ops.cos(16 * at), *forms]
-        x = self.describe(ops.concatenate([*inputs, described[..., 3:]], axis=-1))
+        x = self.describe(ops.concatenate([*inputs, points[..., 3:]], axis=-1))
 
         nearness = ops.softmax(closeness(at, centres, self.cell**-2), axis=-1)
-        if training:
+        if chosen is None:
             members, share = x[:, : self.support], nearness[:, : self.support]
         else:
             members, share = take_rows(x, chosen), take_rows(nearness, chosen)
-        share = transposed(share)
-        pooled = ops.matmul(share, ops.cast(members, "float32"))
-        pooled = pooled / (ops.sum(share, axis=-1, keepdims=True) + 1e-4)
+        pooled = ops.matmul(transposed(share), ops.cast(members, "float32"))
+        pooled = pooled / (ops.sum(share, axis=1)[..., None] + 1e-4)
         wider = [moments(centres, support, factor * self.radii[-1]) for factor in (2, 4)]
         y = self.lift(ops.concatenate([pooled, 4 * centres, ops.abs(8 * centres) - 1, *wider], -1))
         for exchange in self.exchanges:

@@ -105,8 +105,11 @@ class DictionaryModel(Configured, keras.Model):
     def _both_ways(self, points: Tensor, counts: Tensor, rows: int | None) -> dict[str, Tensor]:
         """The head is linear, so the mean of the features gives the mean of the logits."""
         signs = np.where(np.arange(self.channels) == self.mirror, -1, 1).astype("float32")
-        points = ops.concatenate([points, points * signs])
-        both = self.backbone(points, ops.tile(counts, [2]), training=False, rows=rows)
+        if hasattr(self.backbone, "with_mirror_image"):
+            both = self.backbone.with_mirror_image(points, counts, signs, rows)
+        else:
+            points = ops.concatenate([points, points * signs])
+            both = self.backbone(points, ops.tile(counts, [2]), training=False, rows=rows)
         halves = {name: ops.split(both[name], 2) for name in ("features", "summary")}
         return {name: (first + second) / 2 for name, (first, second) in halves.items()}
 

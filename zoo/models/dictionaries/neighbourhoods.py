@@ -1,5 +1,7 @@
 """The geometry that the local backbone looks at. None of it has weights or gradients."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from keras import ops
 
@@ -36,21 +38,34 @@ def spread_out(xyz: Tensor, count: int) -> Tensor:
 
 def _products(v: Tensor) -> Tensor:
     """xx, yy, zz, xy, yz and zx [...,6] of vectors [...,3]."""
-    return ops.concatenate([v * v, v * ops.roll(v, -1, axis=-1)], axis=-1)
+    return ops.concatenate([v * v, v * ops.concatenate([v[..., 1:], v[..., :1]], -1)], axis=-1)
 
 
-def moments(xyz: Tensor, support: Tensor, radius: float) -> Tensor:
+def moment_signs(signs: np.ndarray) -> np.ndarray:
+    """What a mirror that scales the axes by `signs` [3] does to each channel [12] of `moments`."""
+    return np.concatenate([signs, np.ones(3), signs * np.roll(signs, -1), np.ones(3)], dtype="f")
+
+
+def moments(xyz: Tensor, support: Tensor, radius: float, singly: bool = False) -> Tensor:
     """The form [B,N,12] of the surface `support` [B,S,3] within `radius` of each of `xyz` [B,N,3].
 
     The channels are the offset to the neighbours' mean (3); their covariance over its trace (6),
     which holds the normal of a sheet or the direction of a rod; its size (1); how far it is from
     round (1); and the density (1). Sums under a smooth kernel need no search for neighbours.
+
+    `singly` takes one shape at a time, which keeps a batch's kernel in the processor's cache.
     """
-    kernel = ops.square(ops.relu(closeness(xyz, support, radius**-2, 1.0)))
+
+    def summed(shapes: Sequence[Tensor]) -> Tensor:
+        at, around, values = shapes
+        return ops.matmul(ops.square(ops.relu(closeness(at, around, radius**-2, 1.0))), values)
+
     powers = ops.concatenate([ops.ones_like(support[..., :1]), support, _products(support)], -1)
     # A little of the point itself keeps a lone point's moments defined.
     own = ops.concatenate([ops.ones_like(xyz[..., :1]), xyz, _products(xyz)], axis=-1)
-    sums = ops.matmul(kernel, powers) + 0.05 * own
+    given = xyz, support, powers
+    sums = ops.map(summed, [x[:, None] for x in given])[:, 0] if singly else summed(given)
+    sums += 0.05 * own
     mass = sums[..., :1]
     mean = sums[..., 1:4] / mass
     covariance = (sums[..., 4:] / mass - _products(mean)) / radius**2

@@ -15,6 +15,8 @@ from keras import ops
 from zoo.models.component import Configured, component
 from zoo.models.dictionaries.rows import ReplicaMean, Tensor, over_replicas, take_rows, transposed
 
+_BLOCK = 32
+
 
 class NormDense(keras.layers.Layer):
     """Dense, batch norm and ReLU. The norm would cancel a bias, so there is none."""
@@ -53,7 +55,9 @@ class NormDense(keras.layers.Layer):
         scale, shift = self._affine(moments)
         kernel = self.kernel * scale  # Scaled first: a negative scale makes the minimum win.
         if not training:
-            return ops.relu(ops.max(self._product(x, kernel), axis=1) + self._low(shift))
+            # Outside XLA, pooling is several times as fast as a maximum over a middle axis.
+            best = ops.max_pool(self._product(x, kernel), _BLOCK, _BLOCK, "same")
+            return ops.relu(ops.max(best, axis=1) + self._low(shift))
         winners = _winners(self._low(ops.stop_gradient(x)), self._low(ops.stop_gradient(kernel)))
         best = ops.cast(take_rows(x, winners), "float32")
         return self._low(ops.relu(ops.sum(best * ops.transpose(kernel), axis=-1) + shift))
@@ -106,14 +110,28 @@ def _output_moments(
 
 def _winners(x: Tensor, kernel: Tensor) -> Tensor:
     """int32 [B,U]: the point of `x` [B,N,D] with the largest product with each column [D,U]."""
-    places = ops.arange(ops.shape(x)[1], dtype="float32")[:, None]
+    units = kernel.shape[1]
+    # Repeating the last point fills the last block, and changes no maximum.
+    count = ops.shape(x)[1]
+    x = ops.concatenate([x, ops.tile(x[:, -1:], (1, -count % _BLOCK, 1))], axis=1)
+    within = ops.arange(_BLOCK, dtype="int32")[:, None]
 
     def of_shape(points: Tensor) -> Tensor:
+        """One quick pass finds each column's best block, and only that block is searched."""
         scores = ops.matmul(points, kernel)
-        return ops.max(ops.where(scores == ops.max(scores, axis=0), places, 0.0), axis=0)
+        blocks = ops.max(ops.reshape(scores, (-1, _BLOCK, units)), axis=1)
+        rows = _BLOCK * _best_row(blocks)
+        cells = (rows + within) * units + ops.arange(units, dtype="int32")
+        return rows + _best_row(ops.take(ops.reshape(scores, (-1,)), cells))
 
     # One shape at a time keeps the scores in the processor's cache.
-    return ops.cast(ops.map(of_shape, ops.cast(x, x.dtype)), "int32")
+    return ops.minimum(ops.map(of_shape, x), count - 1)
+
+
+def _best_row(scores: Tensor) -> Tensor:
+    """int32 [U] of `scores` [R,U]. XLA vectorises this, and not its own argmax."""
+    rows = ops.arange(ops.shape(scores)[0], dtype="float32")[:, None]
+    return ops.cast(ops.max(ops.where(scores == ops.max(scores, 0), rows, 0.0), 0), "int32")
 
 
 def _stack(inputs: int, widths: Sequence[int], momentum: float) -> list[NormDense]:
