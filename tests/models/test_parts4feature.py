@@ -63,6 +63,20 @@ def test_fast_attention_equals_the_papers_equations(part, pattern):
         np.testing.assert_allclose(found["feature"][b], beta @ phi, atol=1e-4)
 
 
+def test_a_bounded_beta_cannot_sit_on_one_pattern_and_the_feature_is_a_weighted_mean():
+    rng, layer = RNG(0), p4f.MultiAttention(32, spread=1.0)
+    f, u = np.float32(rng.normal(size=(4, 9, 6))), np.float32(rng.normal(size=(3, 6)))
+    layer.build(f.shape, u.shape)
+    layer.w.assign(1e3 * rng.normal(size=layer.w.shape))
+    found = layer(f, u)
+    beta, alpha = found["pattern_attention"].numpy(), found["part_attention"].numpy()
+    np.testing.assert_allclose(np.log(beta).std(axis=1), 1, atol=1e-3)
+    weights = alpha * beta[:, None]
+    residuals = layer.theta.numpy() - f[:, :, None]
+    mean = (weights[..., None] * residuals).sum((1, 2)) / weights.sum((1, 2))[:, None]
+    np.testing.assert_allclose(found["feature"], mean, atol=1e-5)
+
+
 def test_the_classifiers_weights_get_a_gradient_through_beta():
     u = tf.constant(RNG(0).normal(size=(3, 6)), tf.float32)
     with tf.GradientTape() as tape:

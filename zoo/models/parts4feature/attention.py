@@ -40,6 +40,9 @@ class MultiAttention(Aggregator):
         part_attention: Learn alpha. Otherwise it is constant: 1/N, where the paper says 1.
         pattern_attention: The same for beta.
         average: Scale phi by N/J, so that any number of views gives features of one size.
+        spread: The most that beta's logits may spread, as a root mean square. The regions' weights
+            are then scaled to sum to 1. With None, as in the paper, a beta that sits on one pattern
+            makes a larger feature, and training drives it there for every shape.
     """
 
     def __init__(
@@ -48,10 +51,11 @@ class MultiAttention(Aggregator):
         part_attention: bool = True,
         pattern_attention: bool = True,
         average: bool = True,
+        spread: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.patterns, self.average = patterns, average
+        self.patterns, self.average, self.spread = patterns, average, spread
         self.part_attention, self.pattern_attention = part_attention, pattern_attention
 
     def build(self, features_shape: Any, classifier_shape: Any) -> None:
@@ -76,10 +80,12 @@ class MultiAttention(Aggregator):
             along = ops.transpose(ops.matmul(self.theta, self.w)) - ops.matmul(features, self.w)
             from_classes = ops.matmul(self.w2, ops.matmul(classifier, self.w))[:, 0]
             from_patterns = ops.matmul(ops.sum(shares * along, 1), ops.transpose(self.w1))
-            beta = ops.softmax(from_patterns + from_classes + self.g)
+            beta = ops.softmax(self._bounded(from_patterns + from_classes + self.g))
         else:
             beta = ops.ones_like(alpha[:, 0]) / count
         both = shares * beta[:, None]
+        if self.spread:
+            both /= ops.sum(both, (1, 2), keepdims=True)
         weights = ops.sum(both, 2, keepdims=True)
         feature = ops.matmul(ops.sum(both, 1), self.theta)
         feature -= ops.matmul(ops.transpose(weights, (0, 2, 1)), features)[:, 0]
@@ -91,6 +97,12 @@ class MultiAttention(Aggregator):
             "part_attention": alpha,
             "pattern_attention": beta,
         }
+
+    def _bounded(self, logits: Tensor) -> Tensor:
+        if not self.spread:
+            return logits
+        logits -= ops.mean(logits, 1, keepdims=True)
+        return logits * ops.rsqrt(1 + ops.mean(ops.square(logits / self.spread), 1, keepdims=True))
 
 
 @component

@@ -64,6 +64,7 @@ class ResNet(Configured, keras.layers.Layer):
     Args:
         frozen: How many of the first stages stay as they are, and the stem with them.
         matrices: Let Muon update the stages. That costs too much for wide, pretrained ones.
+        refine: Follow the merge with a residual block of its own, which always learns at full pace.
     """
 
     def __init__(
@@ -73,6 +74,7 @@ class ResNet(Configured, keras.layers.Layer):
         width: int = 96,
         frozen: int = 0,
         matrices: bool = True,
+        refine: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -80,7 +82,7 @@ class ResNet(Configured, keras.layers.Layer):
             raise ValueError("ResNet takes three widths and three block counts")
         self.widths, self.blocks = tuple(widths), tuple(blocks)
         self.width, self.depth, self.frozen = width, widths[-1], frozen
-        self.matrices = matrices
+        self.matrices, self.refine = matrices, refine
         self.stem = Convolution(3, widths[0], 7, 2, matrix=matrices)
         self.stem.trainable = not frozen
         self.residuals = []
@@ -92,6 +94,7 @@ class ResNet(Configured, keras.layers.Layer):
                 self.residuals.append(block)
         self.from_fine = Convolution(widths[1], width, 1, gain=0.7)
         self.from_coarse = Convolution(widths[2], width, 1, gain=0.7)
+        self.refiner = Block(width, width, 1, matrix=True) if refine else None
         self.built = True
 
     def cells(self, size: int) -> int:
@@ -106,4 +109,5 @@ class ResNet(Configured, keras.layers.Layer):
         # Stacking doubles the cells with a far cheaper gradient than a resize has.
         coarse = ops.reshape(ops.stack([coarse, coarse], 3), (-1, side, 2 * side, self.width))
         coarse = ops.reshape(ops.stack([coarse, coarse], 2), (-1, 2 * side, 2 * side, self.width))
-        return ops.relu(fine + coarse[:, : fine.shape[1], : fine.shape[2]]), stages[-1]
+        merged = ops.relu(fine + coarse[:, : fine.shape[1], : fine.shape[2]])
+        return merged if self.refiner is None else self.refiner(merged), stages[-1]
