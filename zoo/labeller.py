@@ -7,7 +7,7 @@ import gin
 import numpy as np
 
 from zoo import api
-from zoo.errors import InputError, ZooError
+from zoo.errors import InputError
 from zoo.geometry.shape import Shape
 
 
@@ -15,9 +15,7 @@ from zoo.geometry.shape import Shape
 class PartsLabeller:
     """For `Classify.labeller`. `model` is a preset's name, a run or an export."""
 
-    def __init__(self, model: str = "") -> None:
-        if not model:
-            raise ZooError("name a parts model: --gin \"PartsLabeller.model = 'runs/parts'\"")
+    def __init__(self, model: str = "parts-any") -> None:
         self._name = model
 
     @cached_property

@@ -3,6 +3,7 @@ import pytest
 from scipy.spatial import KDTree
 
 from zoo.datasets.generated import KINDS, generate, generate_room, write_collection
+from zoo.datasets.generated.scanning import scanned
 from zoo.errors import ZooError
 from zoo.geometry.formats import read_shape
 from zoo.geometry.sampling import centred, sample, triangle_vectors
@@ -146,3 +147,15 @@ def test_rooms_are_upright_furnished_and_in_metres():
         ceilings.append("ceiling_1" in names)
     assert 0 < sum(ceilings) < 12
     np.testing.assert_array_equal(generate_room(11, density=60).points, room.points)
+
+
+def test_a_scanned_room_keeps_its_labels_on_its_surfaces_and_loses_its_ceiling():
+    from scipy.spatial import KDTree
+
+    room = next(r for r in map(generate_room, range(9)) if "ceiling_1" in r.label_names.values())
+    scan = scanned(room, 0, count=20_000)
+    gaps, nearest = KDTree(room.points).query(scan.points)
+    assert len(scan.points) == 20_000 and 0.002 < np.median(gaps) < 0.04
+    assert np.mean(room.labels[nearest] == scan.labels) > 0.9
+    ceiling = list(room.label_names.values()).index("ceiling_1")
+    assert np.mean(scan.labels == ceiling) < 0.5 * np.mean(room.labels == ceiling)

@@ -85,7 +85,14 @@ def test_a_survey_tells_how_a_collection_stands():
     assert survey(chairs, "y") == Stance(True, (0,))
     assert survey(list(chairs @ spins), "y") == Stance(True, (0, 2), spin=True)
     assert survey(list(chairs @ tumbles), "y") == Stance(False)
-    assert (guess_up(chairs), guess_up(list(chairs @ upright("y", "z")))) == ("y", "z")
+
+
+@pytest.mark.parametrize("kind", ["chair", "table", "lamp", "airplane"])
+def test_a_collection_tells_its_up_axis(kind):
+    clouds = np.array([sample(generate(kind, seed).shape, 512).points for seed in range(12)])
+    assert guess_up(list(clouds)) == "y"
+    if kind != "airplane":  # It rests on nothing, so the custom wins.
+        assert guess_up(list(clouds @ upright("y", "z"))) == "z"
 
 
 def test_a_compass_turns_other_poses_back_and_leaves_its_own():
@@ -94,7 +101,8 @@ def test_a_compass_turns_other_poses_back_and_leaves_its_own():
     for number, chair in enumerate(chairs[60:]):
         up = "yz"[number % 2]
         pose = turn("y", np.array([0.8 + number / 2]))[0] @ upright("y", up)
-        back, found = compass.better_pose(chair @ pose, None)
+        back, found = compass.other_poses(chair @ pose, None)[0]
         assert found == up
-        assert Rotation.from_matrix(pose @ back).magnitude() < 0.2
-        assert compass.better_pose(chair, None) is None
+        assert Rotation.from_matrix(pose @ back).magnitude() < 0.06
+        for rotation, _ in compass.other_poses(chair, None)[:1]:
+            assert Rotation.from_matrix(rotation).magnitude() < 0.06

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from zoo.datasets.generated import KINDS, generate
+from zoo.datasets.generated import generate
 from zoo.errors import InputError
-from zoo.geometry.pose import facing_turn, turn_about_z, z_up_evidence
+from zoo.geometry.poses import facing_turn, turn
 from zoo.geometry.render import UP_FRAMES
 from zoo.geometry.sampling import sample
 from zoo.geometry.shape import Shape
@@ -20,7 +20,7 @@ def difference(first, second):
 
 
 def z_up(shape, angle=0.0):
-    return replace(shape, points=shape.points @ (turn_about_z(angle) @ UP_FRAMES["y"]).T)
+    return replace(shape, points=shape.points @ UP_FRAMES["y"].T @ turn("z", np.array([angle]))[0])
 
 
 def test_views_ignore_unit_origin_winding_and_up_axis():
@@ -42,8 +42,8 @@ def test_any_facing_only_shifts_the_ring(angle):
 def test_walls_decide_the_facing_and_slanted_pairs_cancel():
     angles = np.array([0, np.pi / 2, np.pi, 0.2, -0.2]) + 0.4
     normals = np.array([*((np.cos(a), np.sin(a), 0) for a in angles), (0, 0, 1), (np.nan,) * 3])
-    turn = facing_turn(normals, np.array([1, 2, 1, 3, 3, 50, np.nan]))
-    np.testing.assert_allclose(turn, turn_about_z(-0.4), atol=1e-9)
+    found = facing_turn(normals, np.array([1, 2, 1, 3, 3, 50, np.nan]))
+    np.testing.assert_allclose(found, turn("z", np.array([-0.4]))[0], atol=1e-9)
 
 
 def test_a_cloud_looks_like_its_mesh_and_keeps_its_row_numbers():
@@ -81,9 +81,3 @@ def test_part_boxes_follow_the_papers_rule():
     expected = np.array([[0, 0, 20, 2], [0, 2, 2, 10], [8, 2, 10, 6]]) / [20, 10, 20, 10]
     np.testing.assert_allclose(boxes, expected)
     assert part_boxes(elements, np.full(4, -1)).shape == (0, 4)
-
-
-def test_a_collection_tells_its_up_axis():
-    shapes = [generate(kind, seed).shape for kind in KINDS for seed in range(3)]
-    assert sum(z_up_evidence(shape) for shape in shapes) < -2
-    assert sum(z_up_evidence(z_up(shape, 0.5)) for shape in shapes) > 2

@@ -10,7 +10,7 @@ from zoo import labeller, search
 from zoo.datasets.generated import generate, write_collection
 from zoo.deploy.server import Server
 from zoo.errors import InputError, ZooError
-from zoo.geometry.pose import turn_about_z
+from zoo.geometry.poses import turn
 from zoo.geometry.render import UP_FRAMES
 from zoo.geometry.shape import Shape
 from zoo.report.picture import write_picture
@@ -86,7 +86,9 @@ def test_a_result_has_the_promised_keys_and_a_picture(model, data, tmp_path):
 def test_up_and_facing_change_nothing(model):
     for seed, angle in enumerate([0.0, 0.7, 2.9]):
         chair = generate("chair", 500 + seed).shape
-        turned = replace(chair, points=chair.points @ (turn_about_z(angle) @ UP_FRAMES["y"]).T * 9)
+        turned = replace(
+            chair, points=chair.points @ UP_FRAMES["y"].T @ turn("z", np.array([angle]))[0] * 9
+        )
         first, second = model.predict(chair), model.predict(turned)
         assert (first.up, second.up) == ("y", "z")
         assert first.embedding @ second.embedding > 0.99
@@ -132,6 +134,12 @@ def test_fine_tuning_to_other_classes_keeps_the_backbone(model):
     assert not np.allclose(tuned.classifier.kernel, start.classifier.kernel)
 
 
+def test_fine_tuning_keeps_the_size_of_the_views(model):
+    with configured("classify", ["Classify.size = 200"]) as (settings, _):
+        settings.task.follow(model.description.details)
+        assert settings.task.rig.size == settings.task.size == model.predictor.rig.size
+
+
 def plan_of(data, *bindings, config="classify"):
     with configured(config, [*TINY, "Classify.tipped = 0.0", *bindings]) as (settings, _):
         return settings.task.prepare(data, None, Options())
@@ -152,9 +160,7 @@ def test_a_parts_model_can_supply_the_boxes(data, monkeypatch):
             return replace(shape, labels=np.zeros(shape.element_count, int))
 
     monkeypatch.setattr(labeller.api, "load", lambda name: Whole())
-    with pytest.raises(ZooError, match="name a parts model"):
-        plan_of(data, config="classify-self-labelled")
-    (joint,) = plan_of(data, "PartsLabeller.model = 'any'", config="classify-self-labelled").phases
+    (joint,) = plan_of(data, config="classify-self-labelled").phases
     boxes = joint.example(0, np.random.default_rng(0))["boxes"]
     assert (np.ptp(boxes[:, 0].reshape(-1, 2, 2), axis=1).max(axis=1) > 0.6).all()
 

@@ -9,7 +9,7 @@ import zoo
 from zoo.datasets.generated import generate, write_collection
 from zoo.datasets.keypoints import read_keypoints
 from zoo.errors import InputError
-from zoo.geometry.poses import upright
+from zoo.geometry.poses import turn, upright
 from zoo.geometry.sampling import sample
 from zoo.geometry.shape import Shape
 from zoo.models.dictionaries.keypoints import assign, bumps, peaks
@@ -111,6 +111,13 @@ def test_results_are_in_the_files_own_coordinates(model, chair):
     gaps = np.linalg.norm(turned.keypoints @ upright("z", "y") - result.keypoints, axis=1)
     assert np.median(gaps) < 0.01
     assert not result.unfamiliar
+
+
+def test_a_z_up_chair_that_faces_another_way_is_stood_up(model, chair):
+    pose = turn("y", np.array([2.2]))[0] @ upright("y", "z")
+    result, turned = model.predict(chair), model.predict(chair @ pose)
+    assert (result.up, turned.up) == ("y", "z")
+    assert np.median(np.linalg.norm(turned.keypoints @ pose.T - result.keypoints, axis=1)) < 0.03
 
 
 def test_odd_shapes(model):

@@ -15,6 +15,8 @@ from zoo.geometry.poses import turn, upright
 from zoo.geometry.sampling import sample
 from zoo.geometry.shape import Shape
 from zoo.tasks import part_metrics as metrics
+from zoo.tasks.cloud_familiarity import CloudFamiliarity
+from zoo.tasks.dictionary import restarted
 from zoo.tasks.familiarity import Familiarity
 from zoo.tasks.part_data import PartCollection
 from zoo.tasks.predictor import Options
@@ -238,3 +240,26 @@ def test_result_files_hold_the_labels_in_the_files_order(model, data, tmp_path):
     np.testing.assert_array_equal(np.loadtxt(tmp_path / "result.seg"), result.labels)
     np.testing.assert_array_equal(read_shape(tmp_path / "result.ply").labels, result.labels)
     np.testing.assert_allclose(read_labelled(tmp_path / "result.ply").points, result.shape.points)
+
+
+def test_an_ordinary_summary_is_not_enough_to_be_familiar():
+    rng = np.random.default_rng(0)
+    summaries, clouds = rng.normal(size=(61, 8)), rng.random((61, 1024, 3))
+    fitted = CloudFamiliarity.fit(summaries[:60], clouds[:60], [0.05] * 60)
+    stored = CloudFamiliarity.from_details(json.loads(json.dumps(fitted.to_details())))
+    assert stored.distance(summaries[60], clouds[60], 0.05) < stored.limit
+    assert stored.distance(summaries[60], clouds[60] ** 9, 0.05) > stored.limit
+    assert stored.distance(summaries[60], clouds[60], 0.9) > stored.limit
+    # A description that holds only the summaries' Gaussian is judged by that alone.
+    plain = Familiarity.fit(summaries[:60])
+    alone = CloudFamiliarity.from_details(plain.to_details())
+    assert alone.distance(summaries[60], clouds[60] ** 3, 0.9) == pytest.approx(
+        plain.distance(summaries[60]), rel=1e-4
+    )
+
+
+def test_fine_tuning_keeps_the_backbone_and_forgets_what_the_atoms_meant(model):
+    start = model.keras_model()
+    tuned = restarted(start, renumbered=True)
+    np.testing.assert_array_equal(tuned.backbone.lift.kernel, start.backbone.lift.kernel)
+    assert not tuned.head.kernel.numpy().any() and start.head.kernel.numpy().any()

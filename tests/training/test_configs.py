@@ -76,7 +76,6 @@ def test_a_mistake_is_one_line_that_names_it(bundle, tmp_path, line, message):
 
 @pytest.mark.parametrize("listing", bundled_configs(), ids=lambda listing: listing.name)
 def test_every_bundled_config_makes_its_task(listing):
-    needed = {"classify-self-labelled": ["PartsLabeller.model = 'parts-chair'"]}
-    with configured(listing.name, needed.get(listing.name, [])) as (settings, _):
+    with configured(listing.name) as (settings, _):
         assert settings.task.name == listing.task
     assert listing.summary

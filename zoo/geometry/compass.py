@@ -8,8 +8,11 @@ import numpy as np
 from zoo.geometry.poses import AXES, Stance, turn, upright
 
 _POINTS, _CELLS, _STEPS = 1024, 6, 24
-_MARGIN = 2.0
-"""In log odds: how much better another pose must be than the one that the file has."""
+_TRIED, _ASTRAY = 4, 0.05
+HOPELESS = 8.0
+"""In log odds: a pose this far behind the best is not worth a second look."""
+_SURE = 4.0
+"""The log odds above which a file's own pose is taken as right."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +20,7 @@ class Compass:
     """A logistic regression that tells a collection's own pose from others.
 
     Attributes:
-        weights: One for each of `_occupancy`'s columns.
+        weights: One for each of `occupancy`'s columns.
         up: The collection's up axis.
     """
 
@@ -36,40 +39,53 @@ class Compass:
             scales = np.exp(rng.uniform(-0.15, 0.15, (26, 1, 3)))
             scales[..., list(stance.mirrors)] *= rng.choice((-1, 1), (26, 1, len(stance.mirrors)))
             posed = (clouds[index][:_POINTS] * scales) @ np.concatenate([own, turned, tipped])
-            rows.append(_occupancy(posed))
+            rows.append(occupancy(posed))
             right.append(np.arange(26) < (14 if stance.spin else 6))
         return cls(_logistic(np.concatenate(rows), np.concatenate(right)), up)
 
-    def better_pose(self, cloud: np.ndarray, up: str | None) -> tuple[np.ndarray, str] | None:
-        """A pose that suits a fair sample `cloud` [N,3] clearly better than its own, if any.
+    def to_details(self) -> list[float]:
+        return list(self.weights.round(4).tolist())
+
+    def odds(self, cloud: np.ndarray, rotations: np.ndarray) -> np.ndarray:
+        """The log odds [R] that each of `rotations` [R,3,3] brings `cloud` [N,3] into pose."""
+        return occupancy(cloud[:_POINTS] @ rotations) @ self.weights
+
+    def other_poses(self, cloud: np.ndarray, up: str | None) -> list[tuple[np.ndarray, str]]:
+        """The few likeliest poses of a fair sample `cloud` [N,3], unless its own is plainly right.
 
         Args:
             up: The file's up axis; None tries both y and z.
 
         Returns:
-            The rotation [3,3] for row vectors, and the file's up axis.
+            Rotations [3,3] for row vectors, each with the file's up axis.
         """
-
-        def odds(rotations: np.ndarray) -> np.ndarray:
-            return _occupancy(cloud[:_POINTS] @ rotations) @ self.weights
-
-        given = odds(upright(up or self.up, self.up)[None])[0]
-        if given > 2 * _MARGIN:
-            return None
+        if self.odds(cloud, upright(up or self.up, self.up)[None])[0] > _SURE:
+            return []
         ups, step = [up] if up else ["y", "z"], 2 * np.pi / _STEPS
         ring = turn(self.up, step * np.arange(_STEPS))
         rotations = np.concatenate([upright(axis, self.up) @ ring for axis in ups])
-        best = int(odds(rotations).argmax())
-        nearby = rotations[best] @ turn(self.up, step * np.arange(-1, 2) / 3)
-        found = odds(nearby)
-        return (
-            (nearby[found.argmax()], ups[best // _STEPS]) if found.max() > given + _MARGIN else None
-        )
+        found = self.odds(cloud, rotations).reshape(len(ups), _STEPS)
+        peaks = (found >= np.roll(found, 1, axis=1)) & (found >= np.roll(found, -1, axis=1))
+        peaks &= found > found.max() - HOPELESS
+        ranked = np.argsort(np.where(peaks, -found, np.inf), axis=None)[: min(_TRIED, peaks.sum())]
+        return [(self._squared(cloud, rotations[row]), ups[row // _STEPS]) for row in ranked]
+
+    def _squared(self, cloud: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+        """A nearby rotation [3,3], under which the cloud best matches one of its mirror images."""
+        from scipy.spatial import KDTree
+
+        points = cloud[: 2 * _POINTS] @ rotation
+        points -= points.mean(axis=0)
+        tree, nudges = KDTree(points), turn(self.up, np.radians(np.arange(-12, 13, 2)))
+        flips = [np.where(np.arange(3) == a, -1, 1) for a in range(3) if AXES[a] != self.up]
+        images = [(points[:128] @ nudges * flip) @ nudges.swapaxes(1, 2) for flip in flips]
+        misfits = tree.query(images, distance_upper_bound=_ASTRAY)[0].clip(max=_ASTRAY)
+        return rotation @ nudges[misfits.mean(axis=2).min(axis=0).argmin()]
 
 
-def _occupancy(clouds: np.ndarray) -> np.ndarray:
+def occupancy(clouds: np.ndarray) -> np.ndarray:
     """[B,_CELLS**3+4]: how `clouds` [B,N,3] fill their boxes, the boxes' proportions, and a 1."""
-    columns = np.ascontiguousarray(clouds.swapaxes(1, 2))
+    columns = np.ascontiguousarray(clouds[:, :_POINTS].swapaxes(1, 2))
     low = columns.min(axis=2, keepdims=True)
     sides = columns.max(axis=2, keepdims=True) - low + 1e-6
     cells = _CELLS ** np.arange(3) @ ((columns - low) * (0.9999 * _CELLS / sides)).astype(np.intp)

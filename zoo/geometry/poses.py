@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from zoo.geometry.sampling import centred
+
 AXES = "xyz"
 _POINTS = 256
 _SHAPES = 24
@@ -101,15 +103,39 @@ def _misfits(shapes: np.ndarray, poses: np.ndarray) -> np.ndarray:
 
 
 def guess_up(clouds: Sequence[np.ndarray]) -> str:
-    """Y, unless the shapes [N,3] would clearly stand more firmly with z up."""
+    """Whether a collection is Y-up or Z-up, from some of its shapes [N,3] in random order.
 
-    def footprint(cloud: np.ndarray, axis: int) -> float:
+    Made things rest on a base that is level and wide. Where that leaves doubt, they are also
+    mirror-symmetric across an upright plane, and seldom from top to bottom.
+    """
+    from scipy.spatial import KDTree
+
+    def evidence(cloud: np.ndarray, axis: int) -> tuple[float, float]:
+        cloud = centred(cloud[:1024])[0]
         height, plan = cloud[:, axis], np.delete(cloud, axis, axis=1)
         feet = plan[height <= height.min() + 0.04 * np.ptp(height)]
-        return float(np.sqrt(abs(np.linalg.det(np.cov(feet.T, bias=True))) / _spread(plan)))
+        lopsided = KDTree(cloud).query(cloud * np.where(np.arange(3) == axis, -1, 1))[0].mean()
+        return (_spread(feet) / _spread(plan)) ** 0.5, lopsided
 
-    firmness = [np.median([footprint(cloud, axis) for cloud in clouds]) for axis in (1, 2)]
-    return "z" if firmness[1] > 1.5 * firmness[0] else "y"
+    if not clouds:
+        return "y"
+    firmness, lopsided = np.array([[evidence(c, axis) for c in clouds] for axis in (1, 2)]).T
+    on_y, on_z = np.median(firmness, axis=0)
+    if max(on_y, on_z) > max(1.5 * min(on_y, on_z), 0.35):
+        return "z" if on_z > on_y else "y"
+    on_y, on_z = (np.minimum(firmness, 1) + 10 * lopsided).mean(axis=0)
+    return "z" if on_z > on_y + 0.03 else "y"
+
+
+def facing_turn(normals: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """The rotation [3,3] about z that sets a Z-up shape square to the axes, up to quarter turns.
+
+    Raised to the fourth power as complex numbers, the unit `normals` [N,3] of walls at right angles
+    agree, however they are wound. Their mean by `areas` [N] is exact for any mirror-symmetric
+    shape, and moves smoothly as a shape changes, where a bounding rectangle would jump.
+    """
+    walls = np.square(np.square(normals[:, 0] + 1j * normals[:, 1].astype(np.float64))) * areas
+    return turn("z", np.array([-np.angle(np.nansum(walls)) / 4]))[0]
 
 
 def _spread(plan: np.ndarray) -> float:

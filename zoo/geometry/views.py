@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 from zoo.errors import InputError
-from zoo.geometry.pose import facing_turn
+from zoo.geometry.poses import facing_turn
 from zoo.geometry.render import UP_FRAMES, Cameras, in_unit_ball, orbit, render
 from zoo.geometry.sampling import sample
 from zoo.geometry.shape import Shape
@@ -84,7 +84,7 @@ def photograph(shape: Shape, rig: Rig, up: str = "z") -> Photographs:
     else:
         (normals, radius), areas = _cloud_normals(points), np.ones(len(points))
     if not rig.aligned:
-        turn = facing_turn(normals, areas).T.astype(np.float32)
+        turn = facing_turn(normals, areas).astype(np.float32)
         points, normals = points @ turn, normals @ turn
         points -= (points[used].min(axis=0) + points[used].max(axis=0)) / 2
 

@@ -87,6 +87,9 @@ class Task(ABC):
 
     name: ClassVar[str]
 
+    def follow(self, details: Details) -> None:  # noqa: B027
+        """Runs before `prepare`, with the details of the model that is to be fine-tuned."""
+
     @abstractmethod
     def prepare(self, data: Path, category: str | None, options: Options) -> Plan:
         """Reads the training data through the cache."""

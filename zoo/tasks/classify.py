@@ -77,6 +77,7 @@ class Classify(Task):
         views_per_shape: How many of its views, drawn at random; None for all.
         part_batch_size: Views in a part step.
         zoom: The strength of the random zoom, stretch and shift of each view.
+        part_zoom: The same for the part set.
         tipped: The share of examples that lie on their side, from which the up axis is learnt.
         scanned: The share of examples that are shown as clouds.
         balance: From 0, where every shape is drawn equally often, to 1, where every class is.
@@ -106,6 +107,7 @@ class Classify(Task):
     views_per_shape: int | None = 4
     part_batch_size: int = 16
     zoom: float = 0.1
+    part_zoom: float = 0.15
     tipped: float = 0.2
     scanned: float = 0.08
     balance: float = 0.7
@@ -123,6 +125,11 @@ class Classify(Task):
         if self.parts_up not in ("x", "y", "z"):
             raise ValueError(f"Classify.parts_up must be 'x', 'y' or 'z', not {self.parts_up!r}")
         self.rig = Rig(tuple(self.cameras), self.size, aligned=self.aligned)
+
+    def follow(self, details: Details) -> None:
+        """The size of a view is part of the architecture."""
+        self.size = details["rig"]["size"]
+        self.rig = replace(self.rig, size=self.size)
 
     def prepare(self, data: Path, category: str | None, options: Options) -> Plan:
         if category is not None:
@@ -150,11 +157,18 @@ class Classify(Task):
         for place, prepared in enumerate(part_sets):
             fingerprint |= {f"parts {place}/{k}": v for k, v in prepared.fingerprint().items()}
             skipped += prepared.skipped
-        if pool := [(prepared, row) for prepared in part_sets for row in range(len(prepared))]:
+        # A small set is repeated, so that each has about an equal share.
+        most = max(map(len, part_sets), default=0)
+        pool = [
+            (prepared, row)
+            for prepared in filter(len, part_sets)
+            for row in [*range(len(prepared))] * round(most / len(prepared))
+        ]
+        if pool:
 
             def example(position: int, rng: np.random.Generator) -> Arrays:
                 prepared, row = pool[shuffled(position, len(pool))]
-                return views.draw_views(prepared[row], self.rig.codes(), 1, 1.5 * self.zoom, rng)
+                return views.draw_views(prepared[row], self.rig.codes(), 1, self.part_zoom, rng)
 
             size, variables = self.part_batch_size, Parts4Feature.part_variables
             phases.insert(0, Phase("parts", size, example, loss, cut_windows, variables))

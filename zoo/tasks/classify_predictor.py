@@ -240,7 +240,7 @@ def _segmented(data: Path, split: str, category: str | None) -> list[Entry[Shape
     except InputError:
         return []
     tried = views.spread(entries, 5)
-    return entries if 2 * len(list(views.readable(tried))) > len(tried) else []
+    return entries if 2 * sum(views.loadable(tried, lambda _: 1)) > len(tried) else []
 
 
 def _accuracies(

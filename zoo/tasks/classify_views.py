@@ -5,22 +5,24 @@ Dimension letters: V cameras, v of which go into an example, S pixels, G boxes.
 
 import hashlib
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from zoo.datasets.cache import Arrays, Prepared
 from zoo.datasets.collection import Entry
 from zoo.errors import InputError
-from zoo.geometry.pose import turn_about_z, z_up_evidence
+from zoo.geometry.poses import guess_up, turn
 from zoo.geometry.render import UP_FRAMES
 from zoo.geometry.sampling import sample
 from zoo.geometry.shape import Shape
 from zoo.geometry.views import Rig, part_boxes, photograph
 
+T = TypeVar("T")
 TRAINED_BOXES = 12
 """Training sees a view's largest boxes only. Scoring sees up to `_STORED_BOXES`."""
 _STORED_BOXES = 64
@@ -38,24 +40,18 @@ def spread(entries: Sequence[Entry[Shape]], count: int) -> list[Entry[Shape]]:
     return [entries[row] for row in np.sort(np.argsort(ranks, kind="stable")[:count])]
 
 
-def readable(entries: Iterable[Entry[Shape]]) -> Iterable[Shape]:
-    """The shapes that load. Whoever prepares the same entries reports the others."""
+def loadable(entries: Iterable[Entry[Shape]], derive: Callable[[Shape], T]) -> Iterator[T]:
+    """What `derive` makes of each usable shape. Whoever prepares the entries reports the others."""
     for entry in entries:
         try:
-            yield entry.load()
+            yield derive(entry.load())
         except InputError as error:
             log.debug("passing over %s", error)
 
 
 def common_up(entries: Sequence[Entry[Shape]]) -> str:
-    """Whether a collection is Y-up or Z-up, by a vote of some of its shapes."""
-    evidence = 0.0
-    for shape in readable(spread(entries, 60)):
-        try:
-            evidence += z_up_evidence(shape)
-        except InputError as error:
-            log.debug("passing over %s", error)
-    return "z" if evidence > 0 else "y"
+    """Whether a collection is Y-up or Z-up, by some of its shapes."""
+    return guess_up(list(loadable(spread(entries, 60), lambda shape: sample(shape, 1024).points)))
 
 
 def class_views(
@@ -71,10 +67,8 @@ def class_views(
         rng = np.random.default_rng(len(shape.points))
         if pose == "tipped":
             quarters = rng.integers(4) + (rng.random() if rng.random() < 0.5 else 0)
-            turn = turn_about_z(quarters * np.pi / 2) @ UP_FRAMES[up]
-            return {
-                "views": photograph(replace(shape, points=shape.points @ turn.T), rig, "y").views
-            }
+            points = shape.points @ UP_FRAMES[up].T @ turn("z", np.array([quarters * np.pi / 2]))[0]
+            return {"views": photograph(replace(shape, points=points), rig, "y").views}
         if pose == "scanned":
             points = sample(shape, int(2 ** rng.uniform(10, 13))).points
             shape = Shape(points, source=shape.source)

@@ -144,10 +144,16 @@ def encode_each(model: DictionaryModel, clouds: Iterable[np.ndarray]) -> Iterato
         yield {name: value.numpy() for name, value in run(inputs).items()}
 
 
-def restarted(start: DictionaryModel, **changes: Any) -> DictionaryModel:
-    """`start` with other settings, its weights where they still fit, and no atoms merged."""
+def restarted(start: DictionaryModel, renumbered: bool = False, **changes: Any) -> DictionaryModel:
+    """`start` with other settings, its weights where they still fit, and no atoms merged.
+
+    Args:
+        renumbered: The new data decides what each atom means, so the old head would mislead.
+    """
     changes = {key: keras.saving.serialize_keras_object(new) for key, new in changes.items()}
     model = type(start).from_config({**start.get_config(), **changes})
     copy_matching_weights(start, model)
     model.merge.assign(np.eye(model.atoms))
+    if renumbered:
+        model.head.set_weights([np.zeros_like(weight) for weight in model.head.get_weights()])
     return model

@@ -1,6 +1,7 @@
 """Telling a shape unlike the training data, by the distance of its summary vector from theirs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,6 +21,9 @@ class Familiarity:
         limit: The distance past which a shape is unfamiliar.
     """
 
+    FEWEST: ClassVar[int] = 3
+    """With fewer shapes, nothing can be called unusual."""
+
     mean: np.ndarray
     axes: np.ndarray
     variances: np.ndarray
@@ -31,20 +35,28 @@ class Familiarity:
 
         The limit is `margin` times what all but the oddest of them reach when left out of the fit.
         """
-        summaries = summaries.astype(np.float64)
         whole = cls._gaussian(summaries)
-        folds = np.arange(len(summaries)) % _FOLDS
-        if len(summaries) < 3:  # Too few to say what is usual.
-            return cls(whole.mean, whole.axes, whole.variances, 1e30)
-        distances = [
-            cls._gaussian(summaries[folds != fold]).distance(summaries[folds == fold])
-            for fold in np.unique(folds)
-        ]
-        limit = margin * float(np.quantile(np.concatenate(distances), 0.98))
-        return cls(whole.mean, whole.axes, whole.variances, max(limit, 1.0))
+        if len(summaries) < cls.FEWEST:
+            return replace(whole, limit=1e30)
+        usual = np.clip(1 - 2 / len(summaries), 0.9, 0.98)  # One odd shape must not decide.
+        limit = margin * float(np.quantile(cls.held_out(summaries), usual))
+        return replace(whole, limit=max(limit, 1.0))
+
+    @classmethod
+    def held_out(cls, summaries: np.ndarray) -> np.ndarray:
+        """The distance [n] of each of `summaries` [n,G] from a fit that left it out."""
+        # Neighbours, such as one class's files, go to different folds. The order is random, since
+        # file names often run through poses in a cycle.
+        rng, count = np.random.default_rng(0), len(summaries)
+        folds = rng.random((-(-count // _FOLDS), _FOLDS)).argsort(axis=1).ravel()[:count]
+        distances = np.empty(len(summaries))
+        for left in folds == np.unique(folds)[:, None]:
+            distances[left] = cls._gaussian(summaries[~left]).distance(summaries[left])
+        return distances
 
     @classmethod
     def _gaussian(cls, summaries: np.ndarray) -> "Familiarity":
+        summaries = summaries.astype(np.float64)
         count, size = summaries.shape
         mean = summaries.mean(axis=0)
         _, singular, axes = np.linalg.svd(summaries - mean, full_matrices=False)

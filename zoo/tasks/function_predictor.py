@@ -1,7 +1,6 @@
 """The atoms of a functions model on any shape, the maps that they start, and their scores."""
 
 import hashlib
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -13,7 +12,6 @@ from scipy.sparse import csgraph
 
 from zoo.datasets.collection import of_category, of_split
 from zoo.datasets.spectra import cached_spectrum, function_entries
-from zoo.errors import InputError
 from zoo.files import replacing
 from zoo.geometry.descriptors import Features
 from zoo.geometry.formats import write_ply
@@ -27,9 +25,9 @@ from zoo.report.blocks import Block, Curves, Row, Scene, Table
 from zoo.tasks.familiarity import Familiarity
 from zoo.tasks.painting import element_centres, listed
 from zoo.tasks.predictor import Evaluation, Options, Predictor, Result
+from zoo.tasks.scoring import readable
 from zoo.tasks.transfer import Field, Locator
 
-log = logging.getLogger(__name__)
 _DRAWN_ATOMS = 2_000_000
 _SCORED_VERTICES = 2000
 
@@ -155,12 +153,7 @@ class FunctionsPredictor(Predictor):
         firsts: dict[bytes, Callable[[], Shape]] = {}
         groups: dict[bytes, _Registered] = {}
         explained, unfamiliar, shown = [], [], list[Scene]()
-        for entry in entries:
-            try:
-                result = self.predict(entry.load(), options)
-            except InputError as error:
-                log.warning("skipped %s", error)
-                continue
+        for entry, result in readable(entries, lambda shape: self.predict(shape, options)):
             explained.append(result.explained)
             unfamiliar.append(result.unfamiliar)
             if len(shown) < 6:
@@ -173,8 +166,6 @@ class FunctionsPredictor(Predictor):
             if key not in groups:
                 groups[key] = _Registered(self.predict(firsts[key](), options))
             groups[key].add(result)
-        if not explained:
-            raise InputError(data, f"has no shape in the {split} split that can be used")
 
         metrics: dict[str, Any] = {
             "shapes": len(explained),

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import gin
 import keras
@@ -127,7 +128,7 @@ class Functions(Task):
         return model.objective(encoded, batch["functions"], replica_mean=replica_mean)
 
     def build_model(self, start: keras.Model | None = None) -> keras.Model:
-        sizes = {"atoms": self.atoms, "channels": self.features.channels}
+        sizes: dict[str, Any] = {"atoms": self.atoms, "channels": self.features.channels}
         return self.model(**sizes) if start is None else restarted(start, **sizes)
 
     def finish(self, model: keras.Model) -> Details:

@@ -53,6 +53,8 @@ class Instances(Task):
         epochs: Passes over the blocks, or None for a number of steps that suits the data.
         noise: The spread of what is added to the traits of the patches in training.
         versions: The most altered copies of each room to cut into patches.
+        unfamiliar_margin: As in `Familiarity.fit`. A scan is judged by its median block, which
+            varies less than single blocks do.
     """
 
     name = "instances"
@@ -70,6 +72,7 @@ class Instances(Task):
         epochs: float | None = None,
         noise: float = 0.12,
         versions: int = 16,
+        unfamiliar_margin: float = 1.0,
     ) -> None:
         if rows not in ("patches", "points"):
             raise ValueError(f"Instances.rows must be 'patches' or 'points', not {rows!r}")
@@ -85,6 +88,7 @@ class Instances(Task):
         self._batch_size, self._epochs, self._patches = batch_size, epochs, rows == "patches"
         self._cutting = {"rows": rows, "block": block, "overlap": overlap, "passes": list(passes)}
         self._block, self._overlap, self._versions = block, overlap, versions
+        self._margin = unfamiliar_margin
 
     def prepare(self, data: Path, category: str | None, options: Options) -> Plan:
         entries = of_split(of_category(room_entries(data), category, data), "train", data)
@@ -147,8 +151,8 @@ class Instances(Task):
             return example["points"][: example.get("counts")]
 
         encoded = encode_each(model, map(block, range(_SURVEYED)))
-        # A scan is judged by its median block, which varies less than single blocks do.
-        familiarity = Familiarity.fit(np.stack([block["summary"] for block in encoded]), 1.0)
+        summaries = np.stack([block["summary"] for block in encoded])
+        familiarity = Familiarity.fit(summaries, self._margin)
         return {**self._cutting, "familiarity": familiarity.to_details()}
 
     @classmethod

@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from zoo.datasets.cache import Arrays
 from zoo.datasets.collection import of_category, of_split
 from zoo.datasets.keypoints import Marked, keypoint_entries
 from zoo.errors import InputError, ZooError
 from zoo.files import replacing
-from zoo.geometry.poses import upright
 from zoo.geometry.sampling import centred, sample
 from zoo.geometry.shape import Shape
 from zoo.report.blocks import Block, Curves, Scene, Table
-from zoo.tasks.familiarity import Familiarity
+from zoo.tasks.cloud_familiarity import CloudFamiliarity
+from zoo.tasks.posing import in_training_pose
 from zoo.tasks.predictor import Details, Evaluation, Options, Predictor, Result, Runner
 from zoo.tasks.scoring import readable
 
@@ -42,12 +43,14 @@ class KeypointResult(Result):
         keypoints: float64 [k,3], in the shape's own coordinates.
         scores: [k], from 0 to 1. Below 0.5, the shape probably lacks that keypoint.
         names: One for each keypoint, once the user has given them.
+        rotation: [3,3], from the file's axes to the pose in which the model saw the shape.
     """
 
     keypoints: np.ndarray
     scores: np.ndarray
     names: Sequence[str] = ()
     up: str = field(default="y", repr=False)
+    rotation: np.ndarray = field(default_factory=lambda: np.eye(3), repr=False)
 
     def values(self) -> dict[str, Any]:
         named = {"names": list(self.names)} if self.names else {}
@@ -81,23 +84,30 @@ class KeypointResult(Result):
 class KeypointPredictor(Predictor):
     def __init__(self, details: Details, run: Runner) -> None:
         super().__init__(details, run)
-        self._familiarity = Familiarity.from_details(details["familiarity"])
+        self._familiarity = CloudFamiliarity.from_details(details["familiarity"])
 
     def predict(self, shape: Shape, options: Options) -> KeypointResult:
         points, centre, size = cloud_of(shape)
-        trained = self.details["up"]
-        turn = upright(options.up or trained, trained) if trained else np.eye(3)
-        points = (points @ turn).astype(np.float32)
-        inputs = {"points": points[None], "counts": np.array([len(points)], np.int32)}
-        outputs = self.run("serving_default", inputs)
+        found = in_training_pose(points, options.up, self.details, self._outputs)
+        keypoints = found.answer["keypoints"].astype(np.float64) @ found.rotation.T
         return KeypointResult(
             shape=shape,
-            keypoints=(outputs["keypoints"][0] @ turn.T).astype(np.float64) * size + centre,
-            scores=outputs["scores"][0].astype(np.float64).round(4),
+            keypoints=keypoints * size + centre,
+            scores=found.answer["scores"].astype(np.float64).round(4),
             names=self.details.get("names", ()),
-            up=options.up or trained or "y",
-            unfamiliar=self._familiarity.is_unfamiliar(outputs["summary"][0]),
+            up=found.up,
+            rotation=found.rotation,
+            unfamiliar=found.distance > self._familiarity.limit,
         )
+
+    def _outputs(self, points: np.ndarray) -> tuple[Arrays, float]:
+        """The graph's outputs for `points` [N,3], and their distance from the training shapes."""
+        inputs = {
+            "points": points[None].astype(np.float32),
+            "counts": np.full(1, len(points), np.int32),
+        }
+        outputs = {name: value[0] for name, value in self.run("serving_default", inputs).items()}
+        return outputs, self._familiarity.distance(outputs["summary"], points)
 
     def named(self, names: list[str]) -> Details:
         """The details with one name for each keypoint."""
@@ -116,15 +126,18 @@ class KeypointPredictor(Predictor):
         entries = of_split(of_category(entries, category, data), split, data)
         groups: dict[str, list[_Outcome]] = defaultdict(list)
         scenes: list[Block] = []
+        unfamiliar = 0
         for entry, (marked, result) in readable(
             entries,
             lambda marked: (marked, self.predict(marked.shape, options)),
         ):
             groups[entry.category].append(_Outcome.of(marked, result))
+            unfamiliar += result.unfamiliar
             scenes += [result.block()] * (len(scenes) < _SHOWN)
 
         scored = {name: _score(outcomes) for name, outcomes in groups.items()}
         metrics = _metrics(list(scored.values()))
+        metrics["unfamiliar"] = 100 * unfamiliar / metrics["shapes"]
         curves = metrics["pck_curves"]
         lines = {kind.replace("_", " "): np.array(c) for kind, c in curves.items() if c}
         by_category = {name: _metrics([score]) for name, score in scored.items() if name}
@@ -150,7 +163,7 @@ class KeypointPredictor(Predictor):
 
 @dataclass(frozen=True, eq=False)
 class _Outcome:
-    """One shape's true [k,3] and found [K,3] keypoints, centred and in diagonals."""
+    """One shape's true [k,3] and found [K,3] keypoints, centred, posed and in diagonals."""
 
     true: np.ndarray
     found: np.ndarray
@@ -159,8 +172,11 @@ class _Outcome:
 
     @classmethod
     def of(cls, marked: Marked, result: KeypointResult) -> "_Outcome":
-        _, centre, size = centred(marked.shape.bounds)
-        true, found = ((points - centre) / size for points in (marked.keypoints, result.keypoints))
+        _, centre, size = centred(marked.shape.points[marked.shape.finite] @ result.rotation)
+        true, found = (
+            (points @ result.rotation - centre) / size
+            for points in (marked.keypoints, result.keypoints)
+        )
         return cls(true, found, result.scores, marked.ordered)
 
 

@@ -14,7 +14,8 @@ from zoo.datasets.cache import Arrays, Prepared
 from zoo.datasets.collection import of_category, of_split
 from zoo.datasets.keypoints import Marked, keypoint_entries
 from zoo.errors import InputError
-from zoo.geometry.poses import turn
+from zoo.geometry.compass import Compass
+from zoo.geometry.poses import Stance, guess_up, turn
 from zoo.geometry.sampling import centred
 from zoo.models.dictionaries import DictionaryModel
 from zoo.models.dictionaries.frames import bounding_box
@@ -29,8 +30,8 @@ from zoo.tasks.base import (
     Tensors,
     shuffled,
 )
+from zoo.tasks.cloud_familiarity import CloudFamiliarity
 from zoo.tasks.dictionary import dictionary_signatures, encode_each, live_atoms, restarted
-from zoo.tasks.familiarity import Familiarity
 from zoo.tasks.keypoint_atoms import reduce_atoms, tally
 from zoo.tasks.keypoint_results import POINTS, KeypointPredictor, cloud_of
 from zoo.tasks.predictor import Details, Options
@@ -58,6 +59,7 @@ class Keypoints(Task):
         width: Each mark becomes exp(-d^2 / width), with d in bounding-box diagonals.
         distortion: Scales the random stretches and bends of the training shapes; 0 for none.
         any_facing: The shapes are upright, but face different ways.
+        find_pose: Turn a new shape that stands or faces another way than the training shapes.
     """
 
     name = "keypoints"
@@ -72,6 +74,7 @@ class Keypoints(Task):
         width: float = 0.001,
         distortion: float = 1.0,
         any_facing: bool = False,
+        find_pose: bool = False,
     ) -> None:
         positive = {"points": points, "batch_size": batch_size, "width": width}
         for setting, value in (positive | {"keypoints": keypoints, "epochs": epochs}).items():
@@ -80,6 +83,7 @@ class Keypoints(Task):
         self._model, self._count, self._points = model, keypoints, points
         self._batch_size, self._epochs, self._width = batch_size, epochs, width
         self._distortion, self._any_facing = distortion, any_facing
+        self._find_pose = find_pose
 
     def prepare(self, data: Path, category: str | None, options: Options) -> Plan:
         from zoo.geometry.landmarks import match_marks
@@ -89,14 +93,14 @@ class Keypoints(Task):
         if len(kinds := sorted({entry.category for entry in entries})) > 1:
             log.warning("one set of keypoints is learnt for %s; see --category", ", ".join(kinds))
         self._shapes = Prepared(entries, f"keypoints 1 {POINTS}", _derive)
-        self._up = options.up
+        self._up = options.up or guess_up([self._shapes[n]["points"] for n in self._surveyed()])
         described = [{key: shape[key] for key in ("traits", "paths")} for shape in self._shapes]
         self._most = max(len(shape["paths"]) for shape in described)
         if self._count and self._count < self._most:
             raise InputError(
                 data, f"has {self._most} marks on one shape; raise Keypoints.keypoints"
             )
-        self._hints = match_marks(described, options.up or "y", self._count, self._any_facing)
+        self._hints = match_marks(described, self._up, self._count, self._any_facing)
 
         per_epoch = len(self._shapes) / self._batch_size
         steps = min(max(2000, round(80 * per_epoch)), 12000) * (1 + self._any_facing)
@@ -110,7 +114,10 @@ class Keypoints(Task):
 
     def build_model(self, start: keras.Model | None = None) -> DictionaryModel:
         atoms = self._count or max(self._most, 1 + int(np.concatenate(self._hints).max()))
-        model = self._model(atoms=atoms) if start is None else restarted(start, atoms=atoms)
+        if start is None:
+            model = self._model(atoms=atoms)
+        else:
+            model = restarted(start, renumbered=isinstance(start, KeypointModel), atoms=atoms)
         if isinstance(model, KeypointModel):
             hints = np.concatenate(self._hints)
             model.usage.assign(np.bincount(hints[hints >= 0], minlength=atoms) / len(self._hints))
@@ -126,7 +133,7 @@ class Keypoints(Task):
             both = both + waves @ rng.normal(0, 0.01 * self._distortion, (4, 3))
             both = both @ (np.eye(3) + rng.normal(0, 0.05 * self._distortion, (3, 3)))
         if self._any_facing:
-            both = both @ turn(self._up or "y", rng.uniform(0, 2 * np.pi, 1))[0]
+            both = both @ turn(self._up, rng.uniform(0, 2 * np.pi, 1))[0]
         points, centre, size = centred(both[: self._points])
         example = self._padded(index, points, (both[self._points :] - centre) / size)
         subset = example["marked"] & (rng.random(self._most) < 0.5)
@@ -161,7 +168,7 @@ class Keypoints(Task):
                 self._reduce(model)
 
     def _surveyed(self) -> np.ndarray:
-        """Some shapes, shuffled: file names often run through poses in a cycle."""
+        """Some shapes, at random."""
         return np.random.default_rng(0).permutation(len(self._shapes))[:_SURVEYED]
 
     def _reduce(self, model: KeypointModel) -> None:
@@ -194,7 +201,7 @@ class Keypoints(Task):
     def finish(self, model: keras.Model) -> Details:
         """Numbers the keypoints from the top down, and learns what is familiar."""
         clouds = [self._shapes[index]["points"] for index in self._surveyed()]
-        merge, axis = model.merge.numpy(), "xyz".index(self._up or "y")
+        merge, axis = model.merge.numpy(), "xyz".index(self._up)
         count = live_atoms(model)
         summaries, heights = [], []
         for cloud, encoded in zip(clouds, encode_each(model, clouds), strict=True):
@@ -202,12 +209,18 @@ class Keypoints(Task):
             heights.append(cloud[:, axis] @ encoded["dictionary"][:, :count])
         order = np.r_[np.argsort(-np.median(heights, axis=0), kind="stable"), count : len(merge)]
         model.merge.assign(merge[:, order])
+        familiarity = CloudFamiliarity.fit(np.stack(summaries), [] if self._any_facing else clouds)
         return {
             "keypoints": count,
             "category": self._category,
             "up": self._up,
-            "familiarity": Familiarity.fit(np.stack(summaries)).to_details(),
+            "compass": self._compass(clouds) if self._find_pose else None,
+            "familiarity": familiarity.to_details(),
         }
+
+    def _compass(self, clouds: list[np.ndarray]) -> list[float]:
+        stances = [Stance(aligned=True, spin=self._any_facing)] * len(clouds)
+        return Compass.fit(clouds, stances, self._up).to_details()
 
     @classmethod
     def signatures(cls, model: keras.Model) -> dict[str, Signature]:

@@ -11,14 +11,13 @@ import numpy as np
 
 from zoo.datasets.collection import of_category, of_split
 from zoo.errors import ZooError
-from zoo.geometry.compass import Compass
-from zoo.geometry.poses import turn, upright
+from zoo.geometry.poses import turn
 from zoo.geometry.sampling import centred, element_weights, sample
 from zoo.geometry.shape import Shape
 from zoo.geometry.smoothing import smoothed
 from zoo.geometry.spreading import Spread, spread
 from zoo.report.blocks import Block, Row, Scene, Table
-from zoo.tasks.familiarity import Familiarity
+from zoo.tasks.cloud_familiarity import CloudFamiliarity, doubt_of
 from zoo.tasks.label_files import label_writers
 from zoo.tasks.part_metrics import (
     annotated_only,
@@ -28,6 +27,7 @@ from zoo.tasks.part_metrics import (
     per_shape_miou,
     stacked,
 )
+from zoo.tasks.posing import in_training_pose
 from zoo.tasks.predictor import Details, Evaluation, Options, Predictor, Result
 from zoo.tasks.scoring import readable
 
@@ -88,24 +88,15 @@ class PartsPredictor(Predictor):
     """Details: "atoms", "up", "spin", "compass", "smoothing", "familiarity" and "names"."""
 
     @cached_property
-    def _familiarity(self) -> Familiarity:
-        return Familiarity.from_details(self.details["familiarity"])
-
-    @cached_property
-    def _compass(self) -> Compass | None:
-        weights = self.details["compass"]
-        return Compass(np.array(weights), self.details["up"]) if weights else None
+    def _familiarity(self) -> CloudFamiliarity:
+        return CloudFamiliarity.from_details(self.details["familiarity"])
 
     def predict(self, shape: Shape, options: Options) -> Segmentation:
         samples = sample(shape, SHEET * (_MESH_SHEETS if shape.is_mesh else _CLOUD_SHEETS))
-        cloud, model_up = centred(samples.points)[0], self.details["up"]
-        up = options.up or model_up
-        dictionary, distance = self._dictionary(cloud @ upright(up, model_up))
-        if self._compass and (pose := self._compass.better_pose(cloud, options.up)):
-            turned = self._dictionary(cloud @ pose[0])
-            if turned[1] < distance:  # The network must agree that this pose is more usual.
-                (dictionary, distance), up = turned, pose[1]
-        shares = spread(shape, samples, dictionary)
+        found = in_training_pose(
+            centred(samples.points)[0], options.up, self.details, self._dictionary
+        )
+        shares = spread(shape, samples, found.answer)
         if self.details["smoothing"] and 0 < len(shape.triangles) <= _SMOOTHED_FACES:
             table = smoothed(shape, shares.values(), self.details["smoothing"])
             shares = Spread(table, np.where(shares.rows < 0, -1, np.arange(len(table))))
@@ -113,8 +104,8 @@ class PartsPredictor(Predictor):
             shape=shape,
             shares=shares,
             names=self.details.get("names"),
-            up=up,
-            unfamiliar=distance > self._familiarity.limit,
+            up=found.up,
+            unfamiliar=found.distance > self._familiarity.limit,
         )
 
     def atoms(self, shape: Shape, options: Options) -> np.ndarray:
@@ -131,7 +122,8 @@ class PartsPredictor(Predictor):
         inputs = {"points": clouds.astype(np.float32), "counts": np.full(sheets, rows, np.int32)}
         outputs = self.run("serving_default", inputs)
         dictionary = outputs["dictionary"].reshape(sheets * rows, -1)[: len(cloud)]
-        return dictionary, float(self._familiarity.distance(outputs["summary"]).mean())
+        doubt = doubt_of(dictionary)
+        return dictionary, self._familiarity.distance(outputs["summary"], cloud, doubt)
 
     def named(self, names: Sequence[str]) -> Details:
         """The details with a name for each label, in order."""

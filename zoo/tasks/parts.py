@@ -13,6 +13,7 @@ from zoo.geometry.compass import Compass
 from zoo.models.dictionaries import BoxFrame, DictionaryModel, PrincipalFrame
 from zoo.tasks.augment import Deformation
 from zoo.tasks.base import Phase, Plan, ReplicaMean, Signature, Task, Tensors, shuffled
+from zoo.tasks.cloud_familiarity import CloudFamiliarity, doubt_of
 from zoo.tasks.dictionary import (
     dictionary_signatures,
     encode_each,
@@ -20,7 +21,6 @@ from zoo.tasks.dictionary import (
     live_atoms,
     restarted,
 )
-from zoo.tasks.familiarity import Familiarity
 from zoo.tasks.part_metrics import merge_atoms, overlap
 from zoo.tasks.part_predictor import PartsPredictor
 from zoo.tasks.predictor import Details, Options
@@ -135,7 +135,9 @@ class Parts(Task):
             "frame": BoxFrame() if self.shapes.aligned else PrincipalFrame(),
             "mirror": mirrors[0] if mirrors and self.mirror else None,
         }
-        return self.model(**derived) if start is None else restarted(start, **derived)
+        if start is None:
+            return self.model(**derived)
+        return restarted(start, renumbered=self.grouping is not None, **derived)
 
     def _example(self, position: int, rng: np.random.Generator) -> Arrays:
         index = shuffled(position, len(self.shapes))
@@ -203,7 +205,12 @@ class Parts(Task):
             ]
             model.merge.assign(merge_atoms(np.stack(tables)))
         stances = self.shapes.stances.values()
-        familiarity = Familiarity.fit(np.stack([output["summary"] for output in outputs]))
+        turning = [stance.spin or not stance.aligned for stance in stances]
+        familiarity = CloudFamiliarity.fit(
+            np.stack([output["summary"] for output in outputs]),
+            [] if any(turning) else [shape["points"] for shape in shapes],
+            [doubt_of(output["dictionary"] @ model.merge.numpy()) for output in outputs],
+        )
         return {
             "atoms": live_atoms(model),
             "up": self.shapes.up,
@@ -217,7 +224,7 @@ class Parts(Task):
         shapes, chosen = self.shapes, self.shapes.spread(_CALIBRATION_SHAPES)
         clouds = [shapes[index]["points"] for index in chosen]
         stances = [shapes.stances[shapes.categories[index]] for index in chosen]
-        return Compass.fit(clouds, stances, shapes.up).weights.round(4).tolist()
+        return Compass.fit(clouds, stances, shapes.up).to_details()
 
     @classmethod
     def signatures(cls, model: DictionaryModel) -> dict[str, Signature]:

@@ -50,6 +50,8 @@ def run_job(
                 run = stack.enter_context(open_run(out))
                 run.check_settings(asked)
             keras.utils.set_random_seed(settings.seed)
+            if start:
+                settings.task.follow(read_description(start).details)
             plan = settings.task.prepare(data, category, options)
             record = Record(asked, plan.fingerprint, settings.steps or plan.steps)
             if run:
