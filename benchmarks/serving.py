@@ -36,7 +36,7 @@ def rows(_data: Path) -> list[Row]:
     with ExitStack() as stack:
         repo = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         _, local = open_model(zoo.export("parts-chair", repo, "parts"))
-        address = stack.enter_context(_serving(repo))
+        address = stack.enter_context(serving(repo))
         clients = [stack.enter_context(Connection(address, "parts")) for _ in range(CLIENTS)]
         pool = stack.enter_context(ThreadPoolExecutor(CLIENTS))
         singles = batches(1)
@@ -64,7 +64,8 @@ def rows(_data: Path) -> list[Row]:
 
 
 @contextmanager
-def _serving(repo: Path) -> Iterator[str]:
+def serving(repo: Path) -> Iterator[str]:
+    """Yields the gRPC address of a server in another process."""
     code = "import sys, zoo; zoo.serve(sys.argv[1], port=0, rest_port=None)"
     with subprocess.Popen([sys.executable, "-c", code, repo], stdout=subprocess.PIPE) as server:
         try:

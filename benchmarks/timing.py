@@ -1,9 +1,14 @@
 """Timing two ways of doing one job, in one run."""
 
+import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+
+ZOO = ("-m", "zoo.cli")
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,22 @@ def medians(*jobs: Callable[[], object], rounds: int = 5) -> list[float]:
     times: list[list[float]] = [[] for _ in jobs]
     for _ in range(rounds + 1):
         for job, taken in zip(jobs, times, strict=True):
-            start = time.perf_counter()
-            job()
-            taken.append(time.perf_counter() - start)
+            taken.append(seconds_of(job))
     return [statistics.median(taken[1:]) for taken in times]
+
+
+def run_python(*arguments: object) -> float:
+    """Runs Python to its end, and returns its peak memory in GB."""
+    command = [sys.executable, *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return usage.ru_maxrss / 2**20
+
+
+def seconds_of(job: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start

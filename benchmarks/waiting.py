@@ -4,9 +4,6 @@ Start-up is a multiple of TensorFlow's import, in the same run. Large files are 
 """
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -15,24 +12,11 @@ from pathlib import Path
 
 import trimesh
 
-from benchmarks.timing import medians
+from benchmarks.timing import ZOO, medians, run_python
 from zoo.datasets.generated import generate
 from zoo.geometry.formats import write_ply
 from zoo.geometry.sampling import sample
 from zoo.geometry.shape import Shape
-
-_ZOO = ("-m", "zoo.cli")
-
-
-def _python(*arguments: object) -> float:
-    """Runs Python to its end, and returns its peak memory in GB."""
-    command = [sys.executable, *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return usage.ru_maxrss / 2**20
 
 
 def _write_large(chair: Shape, folder: Path) -> None:
@@ -47,21 +31,21 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, chair = Path(name), replace(generate("chair", 0).shape, labels=None)
         write_ply(folder / "chair.ply", chair)
-        predict = (*_ZOO, "predict", "parts-chair", "--out", folder / "results")
+        predict = (*ZOO, "predict", "parts-chair", "--out", folder / "results")
         commands = {
-            "--help": (*_ZOO, "--help"),
-            "list": (*_ZOO, "list"),
-            "info": (*_ZOO, "info", folder / "chair.ply"),
+            "--help": (*ZOO, "--help"),
+            "list": (*ZOO, "list"),
+            "info": (*ZOO, "info", folder / "chair.ply"),
             "predict": (*predict, folder / "chair.ply"),
         }
-        jobs = [partial(_python, *c) for c in (("-c", "import tensorflow"), *commands.values())]
+        jobs = [partial(run_python, *c) for c in (("-c", "import tensorflow"), *commands.values())]
         imported, *times = medians(*jobs, rounds=2)
         for command, seconds in zip(commands, times, strict=True):
             print(json.dumps({"name": command, "seconds": seconds, "imports": seconds / imported}))
 
         _write_large(chair, folder)
         for command, file in {"10M points": "cloud.ply", "2M faces": "mesh.ply"}.items():
-            start, peak = time.perf_counter(), _python(*predict, folder / file)
+            start, peak = time.perf_counter(), run_python(*predict, folder / file)
             seconds = time.perf_counter() - start
             print(json.dumps({"name": command, "seconds": seconds, "peak_gb": peak}), flush=True)
 

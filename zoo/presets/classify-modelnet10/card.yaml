@@ -13,11 +13,16 @@ command: >-
   --gin "Classify.parts = ['COSEG', 'LabeledPSB', 'ShapeNetPart', 'generated']" --out RUN
 score:
   metric: accuracy
-  value: 92.77
+  value: 92.88
   shapes: 899
   data: ModelNet10
   split: test
+  unfamiliar: 0
+strangers:
+  data: LabeledPSB
+  categories: [Ant, Armadillo, Bearing, Bird, Fish, FourLeg, Glasses, Octopus, Plier, Teddy]
+  unfamiliar: 0
 limits: >-
-  Trained for 6 minutes of one core, and short of the paper's 96.15. It takes files as Z-up unless
-  --up says otherwise, and relies on each class facing as it does in ModelNet10. It has classified
-  no clouds in training. Most errors are table against desk, and night stand against dresser.
+  Short of the paper's 96.15. It takes files as Z-up unless --up says otherwise, and relies on each
+  class facing as it does in ModelNet10. It has classified no clouds in training. Most errors are
+  table against desk, and night stand against dresser.

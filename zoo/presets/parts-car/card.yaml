@@ -9,12 +9,18 @@ command: >-
   zoo name run body wheel hood roof --out parts-car
 score:
   metric: per_category_miou
-  value: 78.9
+  value: 78.3
   shapes: 40
   data: ShapeNetPart
   category: car
   split: test
+  up: y
+  turned: 78.6
+  unfamiliar: 2.5
+strangers:
+  data: LabeledPSB
+  categories: [Ant, Armadillo, Bearing, Bird, Fish, FourLeg, Glasses, Octopus, Plier, Teddy]
+  unfamiliar: 98.5
 limits: >-
-  Trained on whole, clean cars; not tried on partial scans. Files may be Y-up or Z-up and face any
-  way: the test shapes score 77.7 when half are made Z-up and all are turned. A stock gRPC client
-  must send Y-up shapes that face as ShapeNet's do.
+  Trained on whole, clean cars; not tried on partial scans. A stock gRPC client must send Y-up shapes
+  that face as ShapeNet's do.

@@ -9,12 +9,18 @@ command: >-
   zoo name run seat leg back arm --out parts-chair
 score:
   metric: per_category_miou
-  value: 91.5
+  value: 91.8
   shapes: 35
   data: ShapeNetPart
   category: chair
   split: test
+  up: y
+  turned: 91.7
+  unfamiliar: 0.0
+strangers:
+  data: LabeledPSB
+  categories: [Ant, Armadillo, Bearing, Bird, Fish, FourLeg, Glasses, Octopus, Plier, Teddy]
+  unfamiliar: 100.0
 limits: >-
-  Trained on whole, clean chairs; not tried on partial scans. Files may be Y-up or Z-up and face any
-  way: the test shapes score 91.6 when half are made Z-up and all are turned. A stock gRPC client
-  must send Y-up shapes that face as ShapeNet's do.
+  Trained on whole, clean chairs; not tried on partial scans. A stock gRPC client must send Y-up shapes
+  that face as ShapeNet's do.
