@@ -1,5 +1,5 @@
 task: classify
-summary: The same classes and search, for meshes and clouds as you have them
+summary: Ten classes of furniture, and search, for meshes and clouds as you have them
 data: >-
   That of classify-modelnet10, which it was fine-tuned from: classes from ModelNet10 (Wu et al. 2015),
   and parts from COSEG (Wang et al. 2012), Labeled-PSB (Kalogerakis et al. 2010), ShapeNetPart (Yi et

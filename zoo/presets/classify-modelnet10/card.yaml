@@ -17,11 +17,11 @@ score:
   shapes: 899
   data: ModelNet10
   split: test
-  unfamiliar: 0
+  unfamiliar: 1.1
 strangers:
   data: LabeledPSB
   categories: [Ant, Armadillo, Bearing, Bird, Fish, FourLeg, Glasses, Octopus, Plier, Teddy]
-  unfamiliar: 0
+  unfamiliar: 76.0
 limits: >-
   Short of the paper's 96.15. It takes files as Z-up unless --up says otherwise, and relies on each
   class facing as it does in ModelNet10. It has classified no clouds in training. Most errors are
