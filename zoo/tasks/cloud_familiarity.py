@@ -39,14 +39,17 @@ class CloudFamiliarity:
         cls, summaries: np.ndarray, clouds: Sequence[np.ndarray], doubts: Sequence[float] = ()
     ) -> "CloudFamiliarity":
         """From `summaries` [n,G] and, unless they are empty, each shape's cloud [N,3] and doubt."""
-        rows = [summaries, *([np.stack([_outline(c) for c in clouds])] if len(clouds) else [])]
-        summary, *outline = (Familiarity.fit(own) for own in rows)
-        whole = cls(summary, next(iter(outline), None), _DOUBT_POWER * bool(len(doubts)))
+        rows, outline = [summaries], None
+        if len(clouds):
+            rows.append(np.stack([_outline(cloud) for cloud in clouds]))
+            outline = Familiarity.gaussian(rows[1])
+        power = _DOUBT_POWER if len(doubts) else 0.0
         if len(summaries) < Familiarity.FEWEST:
-            return whole
+            return cls(Familiarity.fit(summaries), outline, power)
+        whole = cls(Familiarity.gaussian(summaries), outline, power)
         distances = whole._joined([Familiarity.held_out(own) for own in rows], doubts or 1.0)
         limit = _MARGIN * float(np.quantile(distances, _USUAL))
-        return replace(whole, summary=replace(summary, limit=max(limit, 1e-3)))
+        return replace(whole, summary=replace(whole.summary, limit=max(limit, 1e-3)))
 
     def distance(self, summaries: np.ndarray, cloud: np.ndarray, doubt: float = 1.0) -> float:
         """Of a posed `cloud` [N,3] in random order, with its sheets' `summaries` [...,G]."""

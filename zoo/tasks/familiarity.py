@@ -35,7 +35,7 @@ class Familiarity:
 
         The limit is `margin` times what all but the oddest of them reach when left out of the fit.
         """
-        whole = cls._gaussian(summaries)
+        whole = cls.gaussian(summaries)
         if len(summaries) < cls.FEWEST:
             return replace(whole, limit=1e30)
         usual = np.clip(1 - 2 / len(summaries), 0.9, 0.98)  # One odd shape must not decide.
@@ -51,11 +51,12 @@ class Familiarity:
         folds = rng.random((-(-count // _FOLDS), _FOLDS)).argsort(axis=1).ravel()[:count]
         distances = np.empty(len(summaries))
         for left in folds == np.unique(folds)[:, None]:
-            distances[left] = cls._gaussian(summaries[~left]).distance(summaries[left])
+            distances[left] = cls.gaussian(summaries[~left]).distance(summaries[left])
         return distances
 
     @classmethod
-    def _gaussian(cls, summaries: np.ndarray) -> "Familiarity":
+    def gaussian(cls, summaries: np.ndarray) -> "Familiarity":
+        """The Gaussian of `summaries` [n,G] alone, with no limit worked out."""
         summaries = summaries.astype(np.float64)
         count, size = summaries.shape
         mean = summaries.mean(axis=0)
